@@ -1,0 +1,97 @@
+"""Settings from YAML and from `--set KEY=VALUE`, with errors that name the key."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from churncore.config import Config
+from churncore.errors import ChurncastError, shortened
+
+MAX_BYTES = 1_000_000
+MAX_ALIASES = 10
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key. Leaves `No` and `2024-13-01` as text for the models to judge."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"{key.value!r} is set twice", key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+for _tag in ("bool", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+
+
+def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
+    """Read a config file. Relative paths in it are relative to the file."""
+    file = Path(path)
+    if not file.is_file():
+        raise ChurncastError(f"{file}: there is no such config file.")
+    if file.stat().st_size > MAX_BYTES:
+        raise ChurncastError(f"{file}: a config is a YAML file of at most {MAX_BYTES:,} bytes.")
+    values = _parsed(file.read_bytes(), str(file))
+    if not isinstance(values, dict):
+        raise ChurncastError(f"{file}: a config is YAML with a `data:` section.")
+    config = validated(Config, overridden(values, overrides), str(file))
+
+    def resolved(location: str) -> str:
+        return location if "://" in location else str(file.parent / Path(location).expanduser())
+
+    data = config.data.model_copy(update={"source": resolved(config.data.source)})
+    return config.model_copy(update={"data": data, "output": resolved(config.output)})
+
+
+def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """The values with each `section.key=value` applied."""
+    result = dict(values)
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        if not equals:
+            raise ChurncastError(f"--set {override}: write KEY=VALUE, such as training.epochs=3.")
+        *sections, name = key.strip().split(".")
+        place = result
+        for section in sections:
+            inner = place.get(section)
+            place[section] = dict(inner) if isinstance(inner, dict) else {}
+            place = place[section]
+        place[name] = _parsed(text, f"--set {key}")
+    return result
+
+
+def validated(model: type[M], values: Mapping[str, Any], origin: str) -> M:
+    """Check the values against a model, and report each fault on a line of its own."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        faults: dict[str, str] = {}
+        # A union fails once for each of its types. The type that was not meant fails on `_type`.
+        for fault in sorted(error.errors(), key=lambda fault: fault["type"].endswith("_type")):
+            steps = [step for step in fault["loc"] if isinstance(step, str) and step.isidentifier()]
+            message = fault["msg"].removeprefix("Value error, ")
+            if fault["type"] not in ("missing", "value_error"):
+                message += f" (it is {shortened(fault['input'])})"
+            faults.setdefault(".".join(steps), message)
+        lines = [": ".join(filter(None, (origin, key, text))) for key, text in faults.items()]
+        raise ChurncastError("\n".join(lines)) from None
+
+
+def _parsed(text: str | bytes, origin: str) -> Any:
+    try:
+        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > MAX_ALIASES:
+            raise ChurncastError(f"{origin}: a config may use at most {MAX_ALIASES} YAML aliases.")
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise ChurncastError(f"{origin} is not valid YAML: {error}") from None

@@ -1,0 +1,92 @@
+"""Notes, progress and failures on standard error."""
+
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from churncore.errors import ChurncastError
+
+_SECONDS_BETWEEN_LINES = 10
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+log = logging.getLogger("churncast")
+
+
+class _StandardError(logging.Handler):
+    """Looks up `sys.stderr` at each note, since progress bars and notebooks replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+log.addHandler(_StandardError())
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+def printable(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return _CONTROL_CHARACTERS.sub("?", text)
+
+
+def note(text: str) -> None:
+    """Tell the user something that is not a result."""
+    log.info("%s", text)
+
+
+@contextmanager
+def progress(title: str, total: int | None, unit: str) -> Iterator[Callable[[int, str], None]]:
+    """Give a function `advance(amount, detail)`: a bar on a terminal, else an occasional line."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    live = console.is_terminal and log.isEnabledFor(logging.INFO)
+    bar = Progress(
+        TextColumn(title, markup=False),
+        BarColumn(),
+        TextColumn("{task.description}", markup=False),
+        TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", total=total)
+    done, last_line = 0, time.monotonic()
+
+    def advance(amount: int, detail: str) -> None:
+        nonlocal done, last_line
+        done += amount
+        state = f"{done:,}{f' of {total:,}' if total else ''} {unit} {detail}".rstrip()
+        bar.update(task, completed=done, description=state)
+        if not live and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+            note(f"{title}: {state}")
+            last_line = time.monotonic()
+
+    if live:
+        with bar:
+            yield advance
+    else:
+        yield advance
+
+
+def quiet_tensorflow() -> None:
+    """Keep TensorFlow's start-up notices off the screen. Call it before TensorFlow is imported."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # oneDNN announces itself at any log level, and the compiled network does not use it.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    """Run a command without the libraries' noise; a curable failure exits with status 2."""
+    logging.basicConfig(handlers=[logging.NullHandler()])
+    try:
+        yield
+    except (ChurncastError, OSError) as error:
+        print(printable(str(error)), file=sys.stderr)
+        raise SystemExit(2) from None

@@ -1,0 +1,178 @@
+"""The JSON files in which the stages meet: `data/summary.json` and `model/manifest.json`."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from datetime import date
+from typing import Any, Literal, TypeVar
+
+from pydantic import ValidationError
+
+from churncore import storage
+from churncore.config import Config
+from churncore.errors import ChurncastError
+from churncore.schema import Schema, Stored
+from churncore.statistics import Statistics
+
+RECORDS_FORMAT = 1
+MODEL_FORMAT = 1
+SUMMARY, MANIFEST, SAVED_MODEL = "summary.json", "manifest.json", "saved_model"
+
+SplitName = Literal["train", "validation", "test"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+
+S = TypeVar("S", bound=Stored)
+
+
+class Manifest(Stored):
+    """All that prediction needs besides the network."""
+
+    format_version: int = MODEL_FORMAT
+    trained_on: str
+    """The fingerprint of the records."""
+    intervals: list[float]
+    buckets: list[float]
+    horizons: list[float]
+    threshold: float
+    observed: tuple[float, float]
+    """The earliest entry and the longest duration in the training split."""
+    table: Schema
+    statistics: Statistics
+
+
+class Shards(Stored):
+    """One split's records."""
+
+    rows: int
+    events: int
+    files: list[str]
+
+
+class Summary(Stored):
+    """What preprocessing found and wrote."""
+
+    format_version: int = RECORDS_FORMAT
+    rows_read: int
+    rows: int
+    """Those that were written: `rows_read` less `dropped`."""
+    events: int
+    dropped: dict[str, int]
+    as_of: date | None
+    observed_from: date | str | None
+    intervals: list[float]
+    buckets: list[float]
+    features: list[str]
+    left_out: dict[str, str]
+    notes: list[str]
+    splits: dict[SplitName, Shards]
+    settings: dict[str, Any]
+    """The part of the config that shaped the records."""
+    horizons: list[float] | None
+    threshold: float
+    observed: tuple[float, float]
+    table: Schema
+    statistics: Statistics
+
+    def paths(self, folder: str, split: SplitName) -> list[str]:
+        """The files of a split, given the folder of the records."""
+        return [storage.join(folder, file) for file in self.splits[split].files]
+
+    def fingerprint(self) -> str:
+        """What stays the same when the same table is preprocessed again in the same way."""
+        files = {split: {"files"} for split in SPLITS}
+        text = self.model_dump_json(exclude={"splits": files, "horizons": True, "threshold": True})
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def remarks(self) -> Iterator[str]:
+        """What was decided or left out without the user's asking."""
+        if self.as_of:
+            yield f"The data is as of {self.as_of}."
+        for name, reason in self.left_out.items():
+            if not reason.startswith(("it is the ", "it is in data.", "it is not in data.")):
+                yield f"Left out {name!r}: {reason}."
+        yield from self.notes
+        if self.dropped:
+            reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())
+            yield f"Set aside {self.rows_read - self.rows:,} of {self.rows_read:,} rows ({reasons})."
+
+    def manifest(self) -> Manifest:
+        """The manifest of a model that is trained on these records."""
+        return Manifest(
+            trained_on=self.fingerprint(),
+            intervals=self.intervals,
+            buckets=self.buckets,
+            horizons=self.horizons or self.buckets,
+            threshold=self.threshold,
+            observed=self.observed,
+            table=self.table,
+            statistics=self.statistics,
+        )
+
+
+def data_settings(config: Config) -> dict[str, Any]:
+    """The settings that shape the records, by dotted key."""
+    shaping = {"data", "intervals", "buckets", "split", "seed"}
+    settings = _flat(config.model_dump(mode="json", include=shaping, exclude_defaults=True))
+    if "://" not in config.data.source + config.output:
+        # A project folder can then be moved as a whole.
+        settings["data.source"] = os.path.relpath(config.data.source, config.output)
+    return settings
+
+
+def read_summary(folder: str, config: Config | None = None) -> Summary:
+    """The summary of the records in a folder, refused if `config` would make other records."""
+    cure = "Run `churncast preprocess` first."
+    summary = _read(Summary, storage.join(folder, SUMMARY), RECORDS_FORMAT, cure)
+    if config is None:
+        return summary
+    then, now = summary.settings, data_settings(config)
+    if changed := sorted(key for key in then | now if then.get(key) != now.get(key)):
+        key = changed[0]
+        raise ChurncastError(
+            f"The records in {folder} were made under other data settings: {key} was "
+            f"{then.get(key, 'the default')} and is now {now.get(key, 'the default')}.\n"
+            "Run `churncast preprocess` again."
+        )
+    return summary.model_copy(update={"horizons": config.horizons, "threshold": config.threshold})
+
+
+def read_manifest(folder: str) -> Manifest:
+    """The manifest of a model folder."""
+    cure = "Give the `model` folder that `churncast train` or `churncast run` wrote."
+    return _read(Manifest, storage.join(folder, MANIFEST), MODEL_FORMAT, cure)
+
+
+def result_folder(path: str, name: str, index: str) -> str:
+    """A stage's folder, whether `path` is that folder or the output folder around it."""
+    inner = storage.join(path, name)
+    return inner if storage.is_file(storage.join(inner, index)) else path
+
+
+def as_json(stored: Stored) -> str:
+    """The text of a stored file."""
+    return stored.model_dump_json(indent=1) + "\n"
+
+
+def _read(kind: type[S], path: str, newest: int, cure: str) -> S:
+    if not storage.is_file(path):
+        raise ChurncastError(f"{path} is not there. {cure}")
+    try:
+        values = json.loads(storage.read_text(path))
+        if values["format_version"] <= newest:
+            return kind.model_validate(values)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise ChurncastError(f"{path} is damaged, or is not churncast's. {cure}") from None
+    raise ChurncastError(
+        f"{path} has format version {values['format_version']}, but this churncast reads only up "
+        f"to {newest}. Upgrade churncast."
+    )
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        flat |= (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat

@@ -1,0 +1,113 @@
+"""Rows of any input as observations: id, entry, duration, event and features."""
+
+import posixpath
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncore.arrays import Bools, Floats
+from churncore.faults import Faults
+from churncore.outcomes import OutcomeReader
+from churncore.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Schema
+from churncore.tables.parts import Rows
+from churncore.values.text import as_category, as_text
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A batch with the columns of a record. Numbers are float32, and categories dictionaries."""
+
+    batch: pa.RecordBatch
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    @property
+    def entry(self) -> Floats:
+        """The time from which each customer was observed."""
+        return self.column(ENTRY)
+
+    @property
+    def duration(self) -> Floats:
+        """The time at which they left, or were last seen."""
+        return self.column(DURATION)
+
+    @property
+    def event(self) -> Bools:
+        """Whether they left."""
+        return np.asarray(self.batch[EVENT])
+
+    @property
+    def censor_time(self) -> Floats:
+        """The time up to which an end would have been seen, or NaN where that is unknown."""
+        return self.column(CENSOR_TIME)
+
+    def column(self, key: str) -> Floats:
+        """A column of numbers, with NaN for the missing."""
+        return np.asarray(self.batch[key])
+
+    def numbers(self, keys: list[str]) -> Floats:
+        """These columns as a matrix with a row for each customer."""
+        columns = np.array([self.column(key) for key in keys], np.float32)
+        return np.ascontiguousarray(columns.reshape(len(keys), len(self)).T)
+
+    def outcomes(self) -> "Observations":
+        """These observations without their ids and features."""
+        return Observations(self.batch.select([ENTRY, DURATION, EVENT, CENSOR_TIME]))
+
+    def where(self, mask: Bools) -> "Observations":
+        """The rows that the mask picks."""
+        return self if mask.all() else Observations(self.batch.filter(mask))
+
+    def replaced(self, **columns: object) -> "Observations":
+        """These observations with other values in some columns."""
+        own = dict(zip(self.batch.schema.names, self.batch.columns, strict=True))
+        return Observations(pa.record_batch(own | columns))
+
+
+def concatenate(pieces: list[Observations]) -> Observations:
+    """The pieces as one."""
+    return Observations(pa.concat_batches([piece.batch for piece in pieces]))
+
+
+def observe(
+    rows: Rows, schema: Schema, ids: pa.Array, labelled: bool
+) -> tuple[Observations, Faults]:
+    """An observation for every row, and which rows cannot be used."""
+    faults = Faults(rows)
+    reader = OutcomeReader(schema, faults, labelled)
+    outcomes = reader.read()
+    if labelled and schema.columns.id:
+        faults.add(np.asarray(pc.equal(ids, "")), "missing id", schema.columns.id, "Fill it in.")
+    columns = {
+        ID: ids,
+        ENTRY: outcomes.entry,
+        DURATION: outcomes.duration,
+        EVENT: outcomes.event,
+        CENSOR_TIME: outcomes.censor_time,
+    }
+    cure = "Empty the cell, or list the column in data.categorical or data.exclude."
+    for feature in schema.features:
+        if feature.kind == "number":
+            columns[feature.key] = reader.numbers(feature.name, cure).astype(np.float32)
+        else:
+            columns[feature.key] = as_category(rows.cells[feature.name])
+    return Observations(pa.record_batch(columns)), faults
+
+
+def typed_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
+    """The id column as it stands, or else each row's position."""
+    if name in rows.cells.schema.names:
+        return rows.cells[name]
+    positions = pa.array(rows.positions)
+    if not several_files:
+        return positions
+    prefix = "/".join(rows.file.split(posixpath.sep)[-2:]) + ":"
+    return pc.utf8_replace_slice(positions.cast(pa.string()), 0, 0, prefix)
+
+
+def text_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
+    """Ids as the text that records hold and that the split hashes."""
+    return as_text(typed_ids(rows, name, several_files))

@@ -1,0 +1,140 @@
+"""From each kind of input to one kind of outcome: entry, duration and event."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from churncore.arrays import Bools, Floats
+from churncore.config import Durations, Subscriptions
+from churncore.faults import Faults
+from churncore.schema import Schema
+from churncore.values.dates import day_of, parse_dates
+from churncore.values.flags import parse_left
+from churncore.values.numbers import parse_numbers
+
+_MEND = "Mend or remove the row."
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What happened to some customers, in time since each one's start."""
+
+    entry: Floats
+    duration: Floats
+    event: Bools
+    censor_time: Floats
+    """The time up to which an end would have been seen, or NaN where that is unknown."""
+
+
+class OutcomeReader:
+    """Reads the outcome columns of some rows, and records their faults.
+
+    To learn from a row (`labelled`), its whole outcome must be known. To score it, only the tenure
+    matters: an absent column means a customer who has just started, or who has not left.
+    """
+
+    def __init__(self, schema: Schema, faults: Faults, labelled: bool) -> None:
+        self._schema, self._faults, self._labelled = schema, faults, labelled
+        self._cells = faults.rows.cells
+        self._present = set(self._cells.schema.names)
+
+    def read(self) -> Outcomes:
+        """The rows' outcomes. Those of a row with a fault mean nothing."""
+        outcome = self._schema.columns.outcome
+        if isinstance(outcome, Subscriptions):
+            return self._subscriptions(outcome)
+        return self._durations(outcome)
+
+    def numbers(self, name: str, cure: str = _MEND) -> Floats:
+        """A column of numbers."""
+        parsed = parse_numbers(self._cells[name], self._schema.decimals.get(name, "."))
+        self._faults.add(parsed.unreadable, f"unreadable number in {name!r}", name, cure)
+        return parsed.values
+
+    def _durations(self, columns: Durations) -> Outcomes:
+        add = self._faults.add
+        duration = entry = self._constant(0)
+        if columns.duration in self._present:
+            duration = self.numbers(columns.duration)
+            add(np.isnan(duration), "missing duration", columns.duration, _MEND)
+            add(duration < 0, "negative duration", columns.duration, _MEND)
+        left = self._left(columns.event, yes_means_left=True)
+        if self._labelled:
+            add(np.isnan(left), "missing event", columns.event, _MEND)
+        if self._labelled and columns.entry:
+            entry = self.numbers(columns.entry)
+            add(np.isnan(entry), "missing entry", columns.entry, "Write 0 for no late entry.")
+            add(entry < 0, "negative entry", columns.entry, _MEND)
+            add(
+                entry > duration,
+                "entry after duration",
+                columns.entry,
+                "Both count from the start.",
+            )
+            add((entry == duration) & (entry > 0), "never observed", columns.entry)
+        return Outcomes(entry, duration, left == 1, self._constant(np.nan))
+
+    def _subscriptions(self, columns: Subscriptions) -> Outcomes:
+        assert columns.as_of is not None
+        add, as_of = self._faults.add, day_of(columns.as_of)
+        start = self._dates(columns.start, absent=as_of)
+        end = self._dates(columns.end, absent=np.nan)
+        add(np.isnan(start), "missing start", columns.start, _MEND)
+        add(end < start, "end before start", columns.end, _MEND)
+        event = end <= as_of
+        if columns.active in self._present:
+            left = self._left(columns.active, yes_means_left=False)
+            # Someone paid up to the as-of day itself may be marked either way.
+            wrong = (left == 0) & (end < as_of)
+            if columns.end in self._present:
+                wrong |= (left == 1) & np.isnan(end)
+                event &= left != 0
+            else:
+                event = left == 1
+            cure = "Those who have left need an end date, and the active none before as_of."
+            add(wrong, "active flag contradicts end", columns.active, cure)
+
+        duration = np.where(event, np.fmin(end, as_of), as_of) - start
+        entry = self._constant(0)
+        if self._labelled:
+            add(start > as_of, "start after as_of", columns.start)
+            entry = self._entry(columns, start, duration, event)
+        return Outcomes(entry, np.maximum(duration, 0), event, as_of - start)
+
+    def _entry(
+        self, columns: Subscriptions, start: Floats, duration: Floats, event: Bools
+    ) -> Floats:
+        observed_from = columns.observed_from
+        if observed_from is None:
+            return self._constant(0)
+        if isinstance(observed_from, date):
+            entry = np.maximum(day_of(observed_from) - start, 0)
+            # An end on the first day of the records is in the records, so it counts.
+            entry = np.where(event & (entry == duration) & (entry > 0), entry - 0.5, entry)
+        else:
+            # An empty cell means that the customer was observed from the start.
+            entry = np.fmax(self._dates(observed_from, absent=np.nan) - start, 0)
+        self._faults.add((entry >= duration) & (entry > 0), "never observed", columns.end)
+        return entry
+
+    def _dates(self, name: str, absent: float) -> Floats:
+        if name not in self._present:
+            return self._constant(absent)
+        parsed = parse_dates(self._cells[name], self._schema.columns.date_format)
+        cure = "Mend the row, or set data.date_format."
+        self._faults.add(parsed.unreadable, f"unreadable date in {name!r}", name, cure)
+        return parsed.values
+
+    def _left(self, name: str, yes_means_left: bool) -> Floats:
+        if name not in self._present:
+            return self._constant(np.nan)
+        columns = self._schema.columns
+        words = columns.left_values, columns.active_values
+        parsed = parse_left(self._cells[name], yes_means_left, *words)
+        cure = "Use yes/no, true/false or 1/0, or list the words in data.left_values."
+        self._faults.add(parsed.unreadable, f"unreadable flag in {name!r}", name, cure)
+        return parsed.values
+
+    def _constant(self, value: float) -> Floats:
+        return np.full(len(self._cells), value, float)

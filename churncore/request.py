@@ -1,0 +1,21 @@
+"""What is asked of a model."""
+
+from datetime import date
+
+from churncore.config import DecimalMark, Section, Threshold, Times
+from churncore.manifest import Manifest
+
+
+class Request(Section):
+    """The settings of a prediction. What is left unset is the model's, or is found in the input."""
+
+    horizons: Times | None = None
+    threshold: Threshold | None = None
+    as_of: date | None = None
+    date_format: str | None = None
+    decimal: DecimalMark | None = None
+
+    def applied_to(self, manifest: Manifest) -> Manifest:
+        """The manifest with this request's horizons and threshold."""
+        changes = self.model_dump(include={"horizons", "threshold"}, exclude_none=True)
+        return manifest.model_copy(update=changes)

@@ -1,0 +1,123 @@
+"""Delimited text, read as text. What the cells mean is decided later, from whole columns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from churncore.errors import ChurncastError, shortened
+from churncore.tables.dialect import MAX_LINE_BYTES, Dialect, open_text, sniff
+from churncore.tables.parts import Part, Rows, batch_rows
+
+
+@dataclass(frozen=True)
+class DelimitedFile(Part):
+    """A whole text file. A quoted line break could be anywhere, so it is never cut into parts."""
+
+    dialect: Dialect
+
+    def _batches(self, columns: list[str]) -> Iterator[Rows]:
+        position, line = 0, self.dialect.header_line + 1
+        for cells in _gathered(self._blocks(), batch_rows(len(self.schema))):
+            lines = np.arange(line, line + len(cells))
+            line += len(cells)
+            self._refuse_swallowed_rows(Rows(cells, self.file, lines, lines))
+            filled = _filled_rows(cells)
+            if not filled.all():
+                cells, lines = cells.filter(filled), lines[filled]
+            yield Rows(cells, self.file, np.arange(position, position + len(cells)), lines)
+            position += len(cells)
+
+    def _blocks(self) -> Iterator[pa.RecordBatch]:
+        ragged: list[csv.InvalidRow] = []
+
+        def judge(row: csv.InvalidRow) -> str:
+            if not row.text.strip(f" \t\x1a{self.dialect.separator}"):
+                return "skip"
+            ragged.append(row)
+            return "error"
+
+        reading = csv.ReadOptions(
+            use_threads=False,  # Only then does a ragged row know its line.
+            block_size=MAX_LINE_BYTES,
+            skip_rows=self.dialect.header_line,
+            column_names=self.schema.names,
+        )
+        parsing = csv.ParseOptions(
+            delimiter=self.dialect.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=judge,
+        )
+        try:
+            with open_text(self.file, self.dialect.encoding) as file:
+                yield from csv.open_csv(
+                    file, reading, parsing, csv.ConvertOptions(column_types=self.schema)
+                )
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if ragged:
+                raise self._ragged(ragged[0]) from None
+            if "straddl" in str(error):
+                raise ChurncastError(
+                    f"{self.file} has a row longer than {MAX_LINE_BYTES:,} bytes, the limit. "
+                    "Look for a quote that is never closed."
+                ) from None
+            if "Empty CSV file" not in str(error) and "Could not skip" not in str(error):
+                raise ChurncastError(
+                    f"{self.file} cannot be read as {self.dialect.encoding} text: {error}"
+                ) from None
+
+    def _ragged(self, row: csv.InvalidRow) -> ChurncastError:
+        return ChurncastError(
+            f"{self.file}, line {row.number} has {row.actual_columns} cells where the header has "
+            f"{row.expected_columns}: {shortened(row.text)}\n"
+            f"Mend the line. A cell that holds {self.dialect.separator!r} needs quotes around it."
+        )
+
+    def _refuse_swallowed_rows(self, rows: Rows) -> None:
+        """A stray quote takes the rest of its row, and the rows after it, into one cell."""
+        width, separator = len(self.schema), self.dialect.separator
+        for index, column in enumerate(rows.cells.columns):
+            if width == 1 or b"\n" not in column.buffers()[2].to_pybytes():
+                continue
+            cell = f"[^{separator}\n]*"
+            rest_of_row = f"^({cell}[{separator}]){{{min(width - 1 - index, 999)}}}{cell}\n"
+            suspect = pc.and_(
+                pc.match_substring_regex(column, rest_of_row),
+                pc.greater_equal(pc.count_substring(column, separator), width - 1),
+            )
+            if (row := pc.index(suspect, True).as_py()) >= 0:
+                raise ChurncastError(
+                    f"{rows.place(row)}: a quote in {self.schema.names[index]!r} is not closed, so "
+                    f"the next rows run into it: {shortened(column[row].as_py())}\nMend the line."
+                )
+
+
+def delimited_parts(path: str) -> list[Part]:
+    """The file as one part."""
+    dialect = sniff(path)
+    return [DelimitedFile(path, pa.schema((name, pa.string()) for name in dialect.names), dialect)]
+
+
+def _gathered(blocks: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """Small blocks joined into batches of at least `size` rows, or of 64 MB."""
+    held: list[pa.RecordBatch] = []
+    for block in blocks:
+        held.append(block)
+        if sum(map(len, held)) >= size or len(held) == 64:
+            yield pa.concat_batches(held)
+            held = []
+    if held:
+        yield pa.concat_batches(held)
+
+
+def _filled_rows(cells: pa.RecordBatch) -> np.ndarray:
+    filled = np.zeros(len(cells), bool)
+    for column in cells.columns:
+        filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
+        if filled.all():
+            break
+    return filled

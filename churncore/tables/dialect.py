@@ -1,0 +1,104 @@
+"""How a delimited text file was saved: its encoding, its separator and the line of its header."""
+
+import csv
+import io
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+import charset_normalizer
+import pyarrow as pa
+
+from churncore import storage
+from churncore.errors import ChurncastError
+
+MAX_LINE_BYTES = 1 << 20
+_SEPARATORS = ",;\t|"
+_LINES_SAMPLED = 200
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What is needed to cut a file into cells."""
+
+    encoding: str
+    separator: str
+    header_line: int
+    names: list[str]
+
+
+def sniff(path: str) -> Dialect:
+    """Find a file's dialect from its first lines."""
+    encoding = _encoding(path)
+    with open_text(path, encoding) as file:
+        head = file.read(MAX_LINE_BYTES).decode("utf-8-sig", errors="ignore")
+    if not head.strip():
+        raise ChurncastError(f"{path} is empty. It needs a header and a row for each customer.")
+    if len(head) > MAX_LINE_BYTES // 2 and "\n" not in head and "\r" not in head:
+        raise ChurncastError(f"{path}: line 1 is longer than {MAX_LINE_BYTES:,} bytes, the limit.")
+
+    samples = {separator: _records(head, separator) for separator in _SEPARATORS}
+    widths = {separator: _usual_width(records) for separator, records in samples.items()}
+    separator = max(widths, key=lambda key: (widths[key][0] > 1, widths[key][1], widths[key][0]))
+    line, header = _header(samples[separator], widths[separator][0])
+    names = [
+        unicodedata.normalize("NFC", name.strip()) or f"unnamed_{number}"
+        for number, name in enumerate(header, 1)
+    ]
+    return Dialect(encoding, separator, line, names)
+
+
+def open_text(path: str, encoding: str) -> pa.NativeFile:
+    """The file's text as UTF-8."""
+    return pa.transcoding_input_stream(storage.open_stream(path), encoding, "utf-8")
+
+
+def _encoding(path: str) -> str:
+    # The first accent may be anywhere, and plain ASCII says nothing.
+    with storage.open_stream(path) as file:
+        while (block := file.read(MAX_LINE_BYTES)) and block.isascii() and b"\0" not in block:
+            pass
+        block += file.read(4096)
+    whole_lines = block[: block.rfind(b"\n") + 1] if len(block) > MAX_LINE_BYTES else block
+    # Every reading that decodes is kept, however odd its text looks, and the first listed wins.
+    found = charset_normalizer.from_bytes(
+        whole_lines + b"\0" * (len(whole_lines) % 2 and block.startswith(b"\xff\xfe")),
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        threshold=float("inf"),
+    )
+    readings = {name for match in found for name in match.could_be_from_charset}
+    for encoding in ("utf_8", "utf_16", "cp1252"):
+        if encoding in readings:
+            return encoding.replace("_", "-")
+    raise ChurncastError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8 CSV.")
+
+
+def _records(head: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The first rows that are not blank, each with its line."""
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
+    records = []
+    try:
+        for cells in islice(reader, _LINES_SAMPLED):
+            if any(cell.strip() for cell in cells):
+                records.append((reader.line_num, cells))
+    except csv.Error:
+        pass  # A cell too long for this reader ends the sample. The file's reader judges it.
+    return records or [(1, [""])]
+
+
+def _usual_width(records: list[tuple[int, list[str]]]) -> tuple[int, int]:
+    """The commonest number of cells in a row, and how many rows have it."""
+    counts = Counter(len(cells) for _, cells in records)
+    return max(counts.items(), key=lambda pair: (pair[1], pair[0]))
+
+
+def _header(records: list[tuple[int, list[str]]], width: int) -> tuple[int, list[str]]:
+    """The first row that is about as full as the table, which a title above it is not."""
+    filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
+    usual = sorted(filled)[len(filled) // 2]
+    return next(
+        record
+        for record, count in zip(records, filled, strict=True)
+        if count > min(usual, width) / 2
+    )

@@ -1,0 +1,54 @@
+"""Parquet files, which keep their own types."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from churncore import storage
+from churncore.errors import ChurncastError
+from churncore.tables.parts import Part, Rows, batch_rows
+
+_ROWS_IN_A_PART = 4_000_000
+
+
+@dataclass(frozen=True)
+class RowGroups(Part):
+    """Consecutive row groups of a Parquet file."""
+
+    groups: list[int]
+    first_row: int
+
+    def _batches(self, columns: list[str]) -> Iterator[Rows]:
+        position = self.first_row
+        with _opened(self.file) as file:
+            for cells in file.iter_batches(batch_rows(len(columns)), self.groups, columns):
+                yield Rows(cells, self.file, np.arange(position, position + len(cells)))
+                position += len(cells)
+
+
+def parquet_parts(path: str) -> list[Part]:
+    """The file in parts of a few million rows."""
+    with _opened(path) as file:
+        schema = file.schema_arrow.remove_metadata()
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    firsts = np.cumsum([0, *sizes])
+    parts: dict[int, list[int]] = {0: []}
+    for group in range(len(sizes)):
+        parts.setdefault(firsts[group] // _ROWS_IN_A_PART, []).append(group)
+    return [
+        RowGroups(path, schema, groups, int(firsts[groups[0]]) if groups else 0)
+        for groups in parts.values()
+    ]
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[pq.ParquetFile]:
+    with storage.open_file(path) as source:
+        try:
+            yield pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise ChurncastError(f"{path} is not a whole Parquet file: {error}") from None

@@ -1,0 +1,134 @@
+"""A table as parts that can be read apart, each as batches of rows."""
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncore.arrays import Ints
+from churncore.errors import ChurncastError, suggestion
+
+MAX_COLUMNS = 5_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a file, and where in it they stand."""
+
+    cells: pa.RecordBatch
+    file: str
+    positions: Ints
+    """Counted from 0 among the file's rows."""
+    lines: Ints | None = None
+    """Counted from 1 among the file's lines, where it has lines."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, indices: Ints) -> "Rows":
+        """The rows at these indices."""
+        return replace(
+            self,
+            cells=self.cells.take(indices),
+            positions=self.positions[indices],
+            lines=None if self.lines is None else self.lines[indices],
+        )
+
+    def place(self, index: int) -> str:
+        """Where a person would look for a row."""
+        if self.lines is None:
+            return f"{self.file}, row {self.positions[index] + 1}"
+        return f"{self.file}, line {self.lines[index]}"
+
+
+@dataclass(frozen=True)
+class Part(ABC):
+    """A file, or a stretch of one, that a single worker reads."""
+
+    file: str
+    schema: pa.Schema
+
+    def __post_init__(self) -> None:
+        if len(self.schema) > MAX_COLUMNS:
+            raise ChurncastError(
+                f"{self.file} has {len(self.schema):,} columns. The limit is {MAX_COLUMNS:,}."
+            )
+        if repeated := [name for name, count in Counter(self.schema.names).items() if count > 1]:
+            raise ChurncastError(f"{self.file} has two columns named {repeated[0]!r}. Rename one.")
+
+    def find(self, name: str) -> str | None:
+        """This part's own spelling of a column's name. Case, spaces and punctuation may differ."""
+        if self.schema.get_field_index(name) >= 0:
+            return name
+        alike = [own for own in self.schema.names if plain_name(own) == plain_name(name)]
+        if len(alike) > 1:
+            raise ChurncastError(
+                f"{self.file}: {name!r} could be {alike[0]!r} or {alike[1]!r}. Use the exact name."
+            )
+        return alike[0] if alike else None
+
+    def require(self, name: str) -> str:
+        """As `find`, for a column that must be there."""
+        if (own := self.find(name)) is None:
+            raise ChurncastError(
+                f"{self.file} has no column {name!r}. {suggestion(name, self.schema.names)}"
+            )
+        return own
+
+    def holds_text(self, name: str) -> bool:
+        """Whether a column is text, which has yet to be parsed."""
+        kind = self.schema.field(self.require(name)).type
+        return bool(_plain_type(pa.array([], kind)).type == pa.string())
+
+    def read(self, names: Sequence[str]) -> Iterator[Rows]:
+        """These columns, under these names, in batches that are never empty."""
+        own = {name: self.require(name) for name in names}
+        # A batch needs a column to have a length.
+        for rows in self._batches(list(dict.fromkeys(own.values())) or self.schema.names[:1]):
+            if len(rows):
+                columns = {name: _plain_type(rows.cells[own[name]]) for name in own}
+                yield replace(rows, cells=pa.record_batch(columns)) if columns else rows
+
+    @abstractmethod
+    def _batches(self, columns: list[str]) -> Iterator[Rows]:
+        """At least these columns, under their own names."""
+
+
+@dataclass(frozen=True)
+class MemoryPart(Part):
+    """A table that is already in memory."""
+
+    table: pa.Table
+
+    def _batches(self, columns: list[str]) -> Iterator[Rows]:
+        size = batch_rows(len(columns))
+        for first in range(0, len(self.table), size):
+            cells = pa.concat_batches(self.table.select(columns).slice(first, size).to_batches())
+            yield Rows(cells, self.file, np.arange(first, first + len(cells)))
+
+
+def batch_rows(columns: int) -> int:
+    """Rows in a batch: enough to hide Python's overhead, few enough to keep memory flat."""
+    return int(np.clip(2_000_000 // columns, 1024, 65_536))
+
+
+def plain_name(name: str) -> str:
+    """What is left of a column's name without case, spaces, dashes, dots and underscores."""
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _plain_type(column: pa.Array) -> pa.Array:
+    """One type for all kinds of text, with a NaN as the null that its writer meant."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if column.type in (pa.large_string(), pa.string_view(), pa.null()):
+        return column.cast(pa.string())
+    if pa.types.is_floating(column.type) and np.isnan(pc.sum(column, min_count=0).as_py()):
+        return pc.if_else(pc.is_nan(column), None, column)
+    return column

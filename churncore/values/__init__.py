@@ -1,0 +1,1 @@
+"""Cells to numbers, dates, flags and categories, a whole column at a time."""

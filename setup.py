@@ -1,0 +1,59 @@
+"""Packaging. Dataflow and Vertex AI build their copy of the package from this file."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+PACKAGES = ("churncast", "churncore", "preprocessor", "serving", "trainer")
+
+EXTRAS = {
+    "gpu": ['tensorflow[and-cuda]; sys_platform == "linux"'],
+}
+# Tools for working on churncast itself, which `all` leaves out.
+DEVELOPMENT = {
+    "test": [
+        "build",
+        "import-linter",
+        "lifelines",
+        "mypy",
+        "pandas",
+        "pytest",
+        "ruff",
+        "scikit-survival",
+        "types-PyYAML",
+    ],
+    "benchmarks": ["hazardous", "pycox", "scikit-survival", "torch"],
+}
+
+setup(
+    name="churncast",
+    version=re.findall(r'__version__ = "(.+)"', (HERE / "churncast/__init__.py").read_text())[0],
+    description="When each customer is likely to leave",
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11,<3.14",
+    packages=find_packages(include=[*PACKAGES, *(f"{package}.*" for package in PACKAGES)]),
+    package_data={package: ["py.typed"] for package in PACKAGES},
+    install_requires=[
+        "apache-beam>=2.79",
+        "charset-normalizer>=3.4",
+        "google-crc32c>=1.7",
+        "keras>=3.16",
+        "numpy>=2.1",
+        "pyarrow>=26",
+        "pydantic>=2.11",
+        "PyYAML>=6",
+        "rich>=14",
+        "tensorboard>=2.22",
+        "tensorflow>=2.22",
+        "typer>=0.20",
+    ],
+    extras_require={
+        **EXTRAS,
+        "all": sorted({requirement for extra in EXTRAS.values() for requirement in extra}),
+        **DEVELOPMENT,
+    },
+    entry_points={"console_scripts": ["churncast = churncast.cli:main"]},
+)
