@@ -1,0 +1,1 @@
+"""Raw tables to observations, labels and TFRecords. Only `pipeline` imports Beam."""

@@ -1,0 +1,73 @@
+"""Which columns are read, and which kind of feature each could be."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from churncore.config import Columns
+from churncore.errors import ChurncastError
+from churncore.schema import Kind
+from churncore.tables.parts import Part, plain_name
+from churncore.values.numbers import is_numeric
+from churncore.values.shapes import Shape, Shapes
+
+_NEARLY_ALL = 0.9
+_FEW_VALUES = 32
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """Why a column cannot be a feature."""
+
+    reason: str
+
+
+_A_DATE = Unusable("it holds dates; derive a number, such as the age at signup")
+
+
+def candidate_names(columns: Columns, part: Part) -> tuple[list[str], dict[str, str]]:
+    """The columns that may become features, and the reason for each column that may not.
+
+    They are sorted, so that the order of a file's columns does not change the model.
+    """
+    roles = ({"id": columns.id} if columns.id else {}) | columns.outcome.columns
+    reserved = {part.require(name): role for role, name in roles.items()}
+    left_out = {name: f"it is the {role} column" for name, role in reserved.items()}
+    left_out |= {part.require(name): "it is in data.exclude" for name in columns.exclude}
+    for name in columns.categorical:
+        part.require(name)
+    if columns.features is None:
+        names = [name for name in part.schema.names if name not in left_out]
+    else:
+        names = list(dict.fromkeys(map(part.require, columns.features)))
+        if refused := [name for name in names if name in left_out]:
+            raise ChurncastError(
+                f"{part.file}: {refused[0]!r} cannot be a feature, since {left_out[refused[0]]}. "
+                "Take it out of data.features."
+            )
+        others = (name for name in part.schema.names if name not in names)
+        left_out = dict.fromkeys(others, "it is not in data.features") | left_out
+    return sorted(names, key=lambda name: (plain_name(name), name)), left_out
+
+
+def typed_kind(kind: pa.DataType) -> Kind | Unusable:
+    """The kind of feature that a column with a type of its own makes."""
+    if is_numeric(kind) or pa.types.is_duration(kind):
+        return "number"
+    if pa.types.is_boolean(kind):
+        return "category"
+    return _A_DATE if pa.types.is_temporal(kind) else Unusable(f"it has the type {kind}")
+
+
+def text_kind(shapes: Shapes, distinct: int) -> Kind | Unusable:
+    """The kind of feature that a text column makes, given how many distinct values it has."""
+    if not shapes.filled:
+        return Unusable("it is empty")
+    if shapes.counts[Shape.DATE] >= _NEARLY_ALL * shapes.filled:
+        return _A_DATE
+    fractions = shapes.numbers - shapes.counts[Shape.WHOLE] - shapes.counts[Shape.CODE]
+    if shapes.counts[Shape.CODE] and not fractions:
+        return "category"
+    # Values such as 1, 2, 3 and "4+" are categories. Among many numbers, a word is a mistake.
+    enough = _NEARLY_ALL if distinct <= _FEW_VALUES and not fractions else 0.5
+    return "number" if shapes.numbers >= enough * shapes.filled else "category"

@@ -1,0 +1,149 @@
+"""Features that teach nothing, and features that give the outcome away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from churncore.arrays import Bools, Floats, Ints
+from churncore.observations import Observations
+from churncore.schema import Feature
+
+_MOST = 0.5
+_EXCEPTIONS, _NEAR_EXCEPTIONS = 0.005, 0.02
+_CORRELATION, _NEAR_CORRELATION = 0.8, 0.75
+_BY_CHANCE = 1e-4
+_FEWEST_ROWS = 20
+_ENOUGH_ROWS, _ENOUGH_EVENTS = 20_000, 2_000
+_BINS = 32
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What is wrong with a feature. One that is not `certain` is a near miss."""
+
+    reason: str
+    certain: bool = True
+
+
+class Screen:
+    """Judges features against the outcomes of a sample of the training split."""
+
+    def __init__(self, sample: Observations, draws: Floats) -> None:
+        # A few thousand leavers settle it, and a wide table has many features to judge.
+        share = max(_ENOUGH_ROWS / len(sample), _ENOUGH_EVENTS / sample.event.sum())
+        enough = draws <= np.quantile(draws, min(share, 1))
+        self._sample = sample = sample.where(enough)
+        self._event = sample.event
+        # Values are picked on half of the customers and judged on the rest, or else any column
+        # with enough distinct values would seem to tell everything.
+        self._half = np.floor(draws[enough] * 2**32) % 2 == 0
+        active = ~self._event
+        clocks = {"tenure": sample.duration}
+        if sample.entry.any():
+            clocks["time since entry"] = sample.duration - sample.entry
+        self._clocks = {name: _ranks(times[active]) for name, times in clocks.items()}
+
+    def judge(self, feature: Feature) -> Finding | None:
+        """The gravest thing that is wrong with a feature."""
+        if feature.kind == "number":
+            values = self._sample.column(feature.key)
+            groups, useless = _groups(values), _useless_number(values)
+        else:
+            coded = self._sample.batch[feature.key]
+            spellings = pc.utf8_lower(coded.dictionary).dictionary_encode()
+            groups = spellings.indices.to_numpy()[coded.indices.to_numpy()]
+            blank = pc.index(spellings.dictionary, "").as_py()
+            values, useless = None, _useless_category(groups, blank)
+        findings = [
+            self._picks_out(groups, self._event, "left"),
+            self._picks_out(groups, ~self._event, "stayed"),
+            useless,
+            *(self._follows(clock, values, groups) for clock in self._clocks),
+        ]
+        return max(filter(None, findings), key=lambda finding: finding.certain, default=None)
+
+    def _picks_out(self, groups: Ints, target: Bools, verb: str) -> Finding | None:
+        if target.all() or not target.any():
+            return None
+        share = target.mean()
+        picked = np.zeros(len(groups), bool)
+        for half in (self._half, ~self._half):
+            inside, outside = (
+                np.bincount(groups[half & side], minlength=groups.max() + 1)
+                for side in (target, ~target)
+            )
+            # Each class weighs the same, so a value must be pure even where leaving is rare.
+            pure = outside * max(share / (1 - share), 1) < 2 * _NEAR_EXCEPTIONS * inside
+            picked[~half] = pure[groups[~half]]
+        found, exceptions = picked[target].mean(), picked[~target].sum()
+        rate = exceptions / min(target.sum(), (~target).sum())
+        by_chance = max((1 - found) ** (~target).sum(), share ** picked.sum())
+        if found <= _MOST or rate > _NEAR_EXCEPTIONS or by_chance > _BY_CHANCE:
+            return None
+        reason = f"its values pick out {found:.0%} of those who {verb}, almost without exception"
+        return Finding(reason, rate <= _EXCEPTIONS)
+
+    def _follows(self, clock: str, values: Floats | None, groups: Ints) -> Finding | None:
+        times, active = self._clocks[clock], ~self._event
+        if values is None:
+            groups, half = groups[active], self._half[active]
+            order = np.full(len(times), np.nan)
+            for side in (half, ~half):
+                size = groups.max(initial=0) + 1
+                counts = np.bincount(groups[side], minlength=size)
+                sums = np.bincount(groups[side], times[side], size)
+                order[~side] = (sums / np.where(counts, counts, np.nan))[groups[~side]]
+        else:
+            order = values[active]
+        known = ~np.isnan(order)
+        if known.sum() < _FEWEST_ROWS or not np.ptp(order[known]) or not np.ptp(times[known]):
+            return None
+        times = times if known.all() else _ranks(times[known])
+        correlation = np.corrcoef(_ranks(order[known]), times)[0, 1]
+        # Means from opposite halves mirror each other, so only a number can follow in reverse.
+        strength = correlation if values is None else abs(correlation)
+        if strength <= _NEAR_CORRELATION:
+            return None
+        reason = f"among active customers it follows {clock} (rank correlation {correlation:.2f})"
+        return Finding(reason, strength > _CORRELATION)
+
+
+def _useless_number(values: Floats) -> Finding | None:
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return Finding("it is empty")
+    if len(known) == len(values) and not np.ptp(known):
+        return Finding("it has one value")
+    if len(known) == len(values) >= _FEWEST_ROWS and (known == np.round(known)).all():
+        # By chance, this many whole numbers in this range would repeat many times.
+        crowded = len(known) ** 2 > 20 * np.ptp(known)
+        if crowded and len(np.unique(known)) == len(known):
+            return Finding("it is an id or a row number")
+    return None
+
+
+def _useless_category(groups: Ints, blank: int) -> Finding | None:
+    counts = np.bincount(groups)
+    if np.count_nonzero(counts) == 1:
+        return Finding("it has one value")
+    filled = counts[np.arange(len(counts)) != blank]
+    if filled.sum() >= _FEWEST_ROWS and (filled == 1).sum() > 0.8 * filled.sum():
+        return Finding("nearly every row has a value of its own, like an id or free text")
+    return None
+
+
+def _groups(values: Floats) -> Ints:
+    """Quantile bins, with a bin apart for each value at a bin's edge, and one for the missing."""
+    known = np.sort(values[~np.isnan(values)])
+    count = int(np.clip(len(known) // 20, 2, _BINS))
+    edges = np.unique(known[:: max(len(known) // count, 1)])
+    bins = np.searchsorted(edges, values)
+    at_edge = np.append(edges, np.nan)[bins] == values
+    return np.where(np.isnan(values), 2 * len(edges) + 1, 2 * bins + at_edge)
+
+
+def _ranks(values: Floats) -> Floats:
+    """Ranks, with ties sharing their mean. SciPy's would add half a second to start-up."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[inverse], float)

@@ -1,0 +1,37 @@
+"""Preprocessing as a Beam pipeline. Each element is a part of the table, read as Arrow batches."""
+
+import apache_beam as beam
+from apache_beam.pvalue import AsSingleton
+
+from churncore import storage
+from churncore.config import Config
+from churncore.drafts import drafting
+from churncore.errors import unwrapped
+from churncore.manifest import Summary, data_settings, read_summary
+from churncore.runners import beam_arguments
+from churncore.tables.parts import Part
+from preprocessor.first_pass import Job, look_at, merge_findings
+from preprocessor.plan import make_plan
+from preprocessor.second_pass import publish, write_records
+from preprocessor.tally import merge_tallies
+
+
+def preprocess(parts: list[Part], job: Job, config: Config) -> Summary:
+    """Write the records and `summary.json` to the output folder's `data`."""
+    folder = storage.join(config.output, "data")
+    with drafting(folder) as draft, unwrapped(), beam.Pipeline(argv=beam_arguments()) as pipeline:
+        numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
+        plan = AsSingleton(
+            numbered
+            | "Drop numbers" >> beam.Values()
+            | "First pass" >> beam.Map(look_at, job)
+            | "Merge findings" >> beam.CombineGlobally(merge_findings).without_defaults()
+            | "Plan" >> beam.Map(make_plan, job)
+        )
+        _ = (
+            numbered
+            | "Second pass" >> beam.Map(write_records, plan, draft)
+            | "Merge tallies" >> beam.CombineGlobally(merge_tallies).without_defaults()
+            | "Publish" >> beam.Map(publish, plan, draft, config.output, data_settings(config))
+        )
+    return read_summary(folder)
