@@ -1,0 +1,24 @@
+"""When each customer is likely to leave."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from churncore.errors import ChurncastError
+
+if TYPE_CHECKING:
+    from churncast import metrics
+    from churncast.jobs import run
+
+__version__ = "0.1.0"
+__all__ = ["ChurncastError", "metrics", "run"]
+
+# Names load on first use, so that the command line starts at once.
+_HOMES = {"run": "jobs"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"churncast.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"churncast.{name}")
+    raise AttributeError(f"module 'churncast' has no attribute {name!r}")

@@ -1,0 +1,5 @@
+"""`python -m churncast`."""
+
+from churncast.cli import main
+
+main()

@@ -1,0 +1,135 @@
+"""The `churncast` command. Each command imports its work only after its arguments are checked."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import churncast
+from churncore.config_file import load_config, validated
+from churncore.console import command
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as training.epochs=3."),
+]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"churncast {churncast.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Predict when each customer is likely to leave."""
+
+
+@app.command()
+def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("churncast-demo")) -> None:
+    """Simulate customers and run everything on them."""
+    from churncast import demo, printing
+
+    print(printing.run_text(demo.demo(folder)))
+
+
+@app.command()
+def run(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Preprocess, train, evaluate and predict."""
+    config = load_config(path, overrides or ())
+    from churncast import jobs, printing
+
+    print(printing.run_text(jobs.run(config)))
+
+
+@app.command()
+def preprocess(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Turn a table of customers into TFRecords."""
+    config = load_config(path, overrides or ())
+    from churncast import jobs, printing
+
+    print(printing.summary_text(jobs.preprocess(config)))
+
+
+@app.command()
+def train(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Train a model on the records."""
+    config = load_config(path, overrides or ())
+    from churncast import jobs
+
+    print(jobs.train(config))
+
+
+@app.command()
+def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Score the model on the test split, beside Kaplan-Meier."""
+    config = load_config(path, overrides or ())
+    from churncast import jobs, printing
+
+    print(printing.metrics_text(jobs.evaluate(config)))
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")],
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="CSV, Parquet or TFRecords.")],
+    output: Annotated[
+        str, typer.Argument(metavar="OUTPUT", help="A .csv, .parquet or .jsonl file.")
+    ],
+    horizons: Annotated[str | None, typer.Option(help="Such as 30,90.")] = None,
+    threshold: Annotated[float | None, typer.Option(help="Survival that ends a bucket.")] = None,
+    as_of: Annotated[str | None, typer.Option(help="The day of the data, as YYYY-MM-DD.")] = None,
+    date_format: Annotated[str | None, typer.Option(help="Where dates are ambiguous.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="Where numbers are ambiguous.")] = None,
+) -> None:
+    """Predict for every row of a table."""
+    from churncast import jobs
+    from churncore.request import Request
+
+    options = {
+        "horizons": None if horizons is None else horizons.split(","),
+        "threshold": threshold,
+        "as_of": as_of,
+        "date_format": date_format,
+        "decimal": decimal,
+    }
+    jobs.predict(model, source, output, validated(Request, options, "predict"))
+    print(output)
+
+
+@app.command()
+def simulate(
+    output: Annotated[
+        str, typer.Argument(metavar="OUTPUT", help="A .csv, .parquet or .jsonl file.")
+    ],
+    rows: Annotated[int, typer.Option(min=1, help="How many customers.")] = 10_000,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    durations: Annotated[
+        bool, typer.Option("--durations", help="Tenures in place of dates.")
+    ] = False,
+    truth: Annotated[str | None, typer.Option(help="A file for the true curves.")] = None,
+) -> None:
+    """Write made-up subscribers whose true curves are known."""
+    from churncast import demo
+
+    demo.simulate(output, rows, seed, durations, truth)
+    print(output)
+
+
+def main() -> None:
+    """Run the command line."""
+    with command():
+        app(prog_name="churncast")

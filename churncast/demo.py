@@ -1,0 +1,67 @@
+"""Simulated customers in a file, and a whole job on them."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from churncast import jobs
+from churncast.simulation import as_durations, subscribers, true_survival
+from churncore.console import note, progress
+from churncore.drafts import drafting
+from churncore.errors import ChurncastError
+from churncore.tables.writing import write_table, writer_for
+
+_DEMO_ROWS = 20_000
+_TRUTH_DAYS = (30, 90, 180, 365, 730)
+_DEMO_CONFIG = """\
+# Written by `churncast demo`. Copy it, and point it at your own file.
+data:
+  source: customers.csv
+  id: customer_id
+  subscriptions: {start: start_date, end: end_date, active: active}
+buckets: [30, 90, 180, 365, 730]
+horizons: [30, 90, 365]
+output: .
+"""
+
+
+def simulate(output: str, rows: int, seed: int, durations: bool, truth: str | None = None) -> None:
+    """Write simulated subscribers, and on request their true curves to a file apart."""
+
+    def true_curves(batch: pa.RecordBatch) -> pa.RecordBatch:
+        curves = {f"survival_{days}": true_survival(batch, days) for days in _TRUTH_DAYS}
+        return pa.record_batch({"customer_id": batch["customer_id"]} | curves)
+
+    for path in filter(None, (output, truth)):
+        writer_for(path)
+    customers = subscribers(rows, seed)
+    _write(output, map(as_durations, customers) if durations else customers, rows)
+    if truth:
+        _write(truth, map(true_curves, subscribers(rows, seed)), rows)
+
+
+def demo(folder: Path) -> jobs.Run:
+    """Simulate customers in a folder, with a config beside them, and run it."""
+    config = folder / "config.yaml"
+    ours = config.is_file() and config.read_bytes() == _DEMO_CONFIG.encode()
+    if not ours and folder.exists() and any(folder.iterdir()):
+        raise ChurncastError(f"{folder} holds other files. Give the demo a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    config.write_bytes(_DEMO_CONFIG.encode())
+    simulate(str(folder / "customers.csv"), _DEMO_ROWS, seed=0, durations=False)
+    note(f"Simulated {_DEMO_ROWS:,} subscribers. Their config is {config}.")
+    return jobs.run(config)
+
+
+def _write(path: str, batches: Iterator[pa.RecordBatch], rows: int) -> None:
+    with drafting(path) as draft, progress("Simulating", rows, "rows") as advance:
+
+        def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
+            advance(len(batch), "")
+            return batch
+
+        first = next(batches)
+        write_table(draft.file, first.schema, map(counted, chain([first], batches)))
+        draft.publish_file()

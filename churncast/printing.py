@@ -1,0 +1,51 @@
+"""Results as a few lines of text."""
+
+from collections.abc import Sequence
+
+from churncast.evaluation import Metrics, Pair
+from churncast.jobs import Run
+from churncore.manifest import Summary
+
+
+def summary_text(summary: Summary) -> str:
+    """What the records hold."""
+    splits = ", ".join(f"{name} {shards.rows:,}" for name, shards in summary.splits.items())
+    return (
+        f"{summary.rows:,} rows ({splits}), {summary.events:,} events, "
+        f"{len(summary.features)} features, {len(summary.intervals)} intervals"
+    )
+
+
+def metrics_text(metrics: Metrics) -> str:
+    """The scores, beside Kaplan-Meier's."""
+
+    def row(name: str, pair: Pair, digits: int = 4) -> list[str]:
+        scores = pair.model, pair.kaplan_meier
+        return [name, *("-" if score is None else f"{score:,.{digits}f}" for score in scores)]
+
+    rows = [
+        [f"Test split: {metrics.rows:,} rows, {metrics.events:,} events", "model", "Kaplan-Meier"],
+        row("concordance (higher is better)", metrics.concordance),
+        row("negative log-likelihood", metrics.negative_log_likelihood),
+        row("integrated Brier score", metrics.integrated_brier),
+        *(row(f"Brier score of survival_{h}", pair) for h, pair in metrics.brier.items()),
+    ]
+    for horizon, back in metrics.churn.items():
+        rows.append(row(f"Brier score of churn_{horizon}", back.brier))
+        rows.append(row(f"  leavers expected ({back.left:,} left)", back.expected, digits=0))
+    return table_text(rows)
+
+
+def run_text(run: Run) -> str:
+    """What a whole job found, and where its results are."""
+    blocks = [summary_text(run.summary), metrics_text(run.metrics) if run.metrics else None]
+    blocks.append(f"Model:       {run.model}\nPredictions: {run.predictions}")
+    return "\n\n".join(filter(None, blocks))
+
+
+def table_text(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns: the first to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )

@@ -1,0 +1,135 @@
+"""Batch prediction as a Beam pipeline. Each element is a part of the input."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, TypeVar
+
+import apache_beam as beam
+import pyarrow as pa
+from apache_beam.pvalue import AsSingleton
+
+from churncore.console import note, progress
+from churncore.drafts import Draft, drafting
+from churncore.errors import ChurncastError, unwrapped
+from churncore.manifest import Manifest
+from churncore.parallel import ordered_map
+from churncore.records import SUFFIX
+from churncore.runners import beam_arguments
+from churncore.schema import ID, Schema
+from churncore.survey import Survey, merge_surveys
+from churncore.tables.parts import Part
+from churncore.tables.pieces import read_pieces, write_piece
+from churncore.tables.sources import open_source, source_files
+from churncore.tables.writing import write_table
+from serving.network import Network, load_network
+from serving.predictions import (
+    Account,
+    input_notes,
+    merge_accounts,
+    predict_observations,
+    predict_rows,
+)
+from serving.record_files import read_records
+from churncore.request import Request
+from serving.inputs import input_names, input_schema, survey_input
+
+T = TypeVar("T")
+
+_FILES_IN_A_PART = 32
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What every worker needs."""
+
+    model: str
+    manifest: Manifest
+    source: str
+    draft: Draft
+
+
+def predict(model: str, manifest: Manifest, source: str, output: str, request: Request) -> None:
+    """Write a prediction for every row of `source` to the file `output`, in the input's order."""
+    files = source_files(source)
+    with drafting(output) as draft, unwrapped(), beam.Pipeline(argv=beam_arguments()) as pipeline:
+        job = _Job(model, request.applied_to(manifest), source, draft)
+        if records := [file for file in files if file.lower().endswith((SUFFIX, f"{SUFFIX}s"))]:
+            if request.as_of:
+                raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
+            accounts = _from_records(pipeline, records, job)
+        else:
+            accounts = _from_table(pipeline, open_source(source), job, request)
+        _ = (
+            accounts
+            | "Merge accounts" >> beam.CombineGlobally(merge_accounts).without_defaults()
+            | "Publish" >> beam.Map(_publish, job)
+        )
+
+
+def _from_table(pipeline: beam.Pipeline, parts: list[Part], job: _Job, request: Request) -> Any:
+    numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
+    schema = AsSingleton(
+        numbered
+        | "Drop numbers" >> beam.Values()
+        | "Survey" >> beam.Map(survey_input, job.manifest.table)
+        | "Merge surveys" >> beam.CombineGlobally(merge_surveys).without_defaults()
+        | "Decide formats" >> beam.Map(_decide, parts[0], job, request)
+    )
+    return numbered | "Score" >> beam.Map(_score_part, schema, job, parts[0].file != parts[-1].file)
+
+
+def _from_records(pipeline: beam.Pipeline, files: list[str], job: _Job) -> Any:
+    parts = [files[at : at + _FILES_IN_A_PART] for at in range(0, len(files), _FILES_IN_A_PART)]
+    numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
+    return numbered | "Score" >> beam.Map(_score_records, job)
+
+
+def _decide(survey: Survey, part: Part, job: _Job, request: Request) -> Schema:
+    schema = input_schema(survey, job.manifest.table, part, request)
+    for text in input_notes(schema, part):
+        note(text)
+    return schema
+
+
+def _score_part(numbered: tuple[int, Part], schema: Schema, job: _Job, several: bool) -> Account:
+    index, part = numbered
+    batches = part.read(input_names(schema, part))
+    return _score(index, batches, lambda rows, net: predict_rows(rows, schema, net, several), job)
+
+
+def _score_records(numbered: tuple[int, list[str]], job: _Job) -> Account:
+    index, files = numbered
+    schema = job.manifest.table
+    name = schema.columns.id or ID
+    batches = read_records(files, schema)
+    return _score(index, batches, lambda some, net: predict_observations(some, net, name), job)
+
+
+def _score(
+    index: int,
+    batches: Iterable[T],
+    predict_batch: Callable[[T, Network], tuple[pa.RecordBatch, Account]],
+    job: _Job,
+) -> Account:
+    network = load_network(job.model, job.manifest)
+
+    def score(numbered: tuple[int, T]) -> Account:
+        batch, account = predict_batch(numbered[1], network)
+        advance(len(batch), "")
+        return replace(account, pieces=(write_piece(job.draft.folder, index, numbered[0], batch),))
+
+    with progress("Predicting", None, "rows") as advance:
+        return merge_accounts(ordered_map(score, enumerate(batches)))
+
+
+def _publish(account: Account, job: _Job) -> None:
+    account.refuse_if_empty(job.source)
+    batches = read_pieces(account.pieces)
+    first = next(batches)
+    write_table(
+        job.draft.file, first.schema, chain([first], (b.cast(first.schema) for b in batches))
+    )
+    job.draft.publish_file()
+    for text in account.notes(job.manifest):
+        note(text)

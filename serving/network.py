@@ -1,0 +1,98 @@
+"""A trained network, from observations to curves."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from churncore import storage
+from churncore.arrays import Floats, Ints
+from churncore.curves import Curves
+from churncore.errors import ChurncastError
+from churncore.manifest import SAVED_MODEL, Manifest
+from churncore.observations import Observations
+from churncore.scorer import BLOCK_ROWS, BLOCKS, Scorer
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Features as the network takes them, with a row for each customer."""
+
+    numbers: Floats
+    codes: Ints
+
+
+@dataclass(frozen=True)
+class Network:
+    """A model's functions, and the manifest that goes with them."""
+
+    scorer: Scorer
+    manifest: Manifest
+
+    def inputs(self, observations: Observations) -> Inputs:
+        """The observations' features. The model looks up each distinct text once."""
+        schema = self.manifest.table
+        keys = schema.keys("category")
+        codes = np.empty((len(observations), len(keys)), np.int32)
+        for index, (key, lookup) in enumerate(zip(keys, self.scorer.lookups, strict=True)):
+            column = observations.batch[key]
+            texts = tf.constant(column.dictionary.to_pylist(), tf.string)
+            codes[:, index] = lookup(texts).numpy().take(column.indices.to_numpy())
+        return Inputs(observations.numbers(schema.keys("number")), codes)
+
+    def log_survival(self, inputs: Inputs) -> Floats:
+        """log S with a row for each edge of the grid and a column for each customer."""
+        return _in_blocks(self.scorer.log_survival, inputs)
+
+    def curves(self, inputs: Inputs) -> Curves:
+        """Each customer's curve."""
+        return Curves.on_grid(self.manifest.intervals, self.log_survival(inputs))
+
+    def member_curves(self, inputs: Inputs) -> list[Curves]:
+        """Each member's curves."""
+        members = _in_blocks(self.scorer.member_log_survival, inputs)
+        return [Curves.on_grid(self.manifest.intervals, logs) for logs in members]
+
+
+def load_network(folder: str, manifest: Manifest) -> Network:
+    """The network in a model folder. A process loads each model once."""
+    saved = storage.join(folder, SAVED_MODEL)
+    contents = []
+    for name in storage.files_in(saved):
+        with storage.open_file(storage.join(saved, name)) as file:
+            contents.append((name, file.read()))
+    try:
+        return Network(_loaded(tuple(contents)), manifest)
+    except Exception as error:  # TensorFlow and protobuf have no common type for a bad file.
+        raise ChurncastError(f"{saved} is damaged or missing. Train the model again.") from error
+
+
+@lru_cache(maxsize=2)
+def _loaded(contents: tuple[tuple[str, bytes], ...]) -> Any:
+    with tempfile.TemporaryDirectory() as local:
+        for name, data in contents:
+            Path(local, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(local, name).write_bytes(data)
+        return tf.saved_model.load(local)
+
+
+def _in_blocks(function: Callable[..., Any], inputs: Inputs) -> Floats:
+    """A scorer's function on any number of rows, which are the result's last axis."""
+    rows, size = len(inputs.numbers), BLOCKS * BLOCK_ROWS
+    results = []
+    for first in range(0, max(rows, 1), size):
+        padded = [_blocks(array[first : first + size]) for array in (inputs.numbers, inputs.codes)]
+        blocks = max(-(-min(size, rows - first) // BLOCK_ROWS), 1)
+        results.extend(np.asarray(function(np.int32(blocks), *padded))[:blocks])
+    return np.concatenate(results, axis=-1)[..., :rows]
+
+
+def _blocks(array: np.ndarray) -> np.ndarray:
+    if (short := BLOCKS * BLOCK_ROWS - len(array)) > 0:
+        array = np.concatenate([array, np.zeros((short, array.shape[1]), array.dtype)])
+    return array.reshape(BLOCKS, BLOCK_ROWS, array.shape[1])

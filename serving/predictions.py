@@ -1,0 +1,99 @@
+"""Rows to predictions, and an account of how they went."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncore.errors import ChurncastError
+from churncore.faults import FaultCounts
+from churncore.manifest import Manifest
+from churncore.observations import Observations, observe, typed_ids
+from churncore.readout import range_notes, read_out
+from churncore.schema import ID, Schema
+from churncore.tables.parts import Part, Rows
+from serving.network import Network
+from serving.surprises import Surprises, count_surprises, describe
+
+
+@dataclass(frozen=True)
+class Account:
+    """How some rows were scored. Those of an input's parts add up."""
+
+    rows: int = 0
+    unscored: FaultCounts = field(default_factory=FaultCounts)
+    surprises: Surprises | None = None
+    pieces: tuple[str, ...] = ()
+    """Where a batch job left the predictions."""
+
+    def __add__(self, other: "Account") -> "Account":
+        mine, theirs = self.surprises, other.surprises
+        return Account(
+            self.rows + other.rows,
+            self.unscored + other.unscored,
+            mine + theirs if mine and theirs else mine or theirs,
+            self.pieces + other.pieces,
+        )
+
+    def refuse_if_empty(self, source: str) -> None:
+        """Stop if there is not one prediction to give."""
+        if not self.rows:
+            raise ChurncastError(f"{source} has no rows.")
+        if self.unscored.counts.total() == self.rows:
+            raise ChurncastError("\n".join(["No row can be scored.", *self.unscored.explained()]))
+
+    def notes(self, manifest: Manifest) -> Iterator[str]:
+        """What the user should know about the predictions."""
+        if self.unscored.counts:
+            yield f"Not scored, with the reason in `note`: {self.unscored}."
+        if self.surprises:
+            yield from describe(self.surprises, manifest)
+
+
+def merge_accounts(accounts: Iterable[Account]) -> Account:
+    """The account of all these rows."""
+    return sum(accounts, Account())
+
+
+def predict_rows(
+    rows: Rows, schema: Schema, network: Network, several_files: bool
+) -> tuple[pa.RecordBatch, Account]:
+    """A prediction for every row. One that cannot be scored says why."""
+    name = schema.columns.id
+    ids = typed_ids(rows, name, several_files)
+    observations, faults = observe(rows, schema, ids, labelled=False)
+    id_name = name if name and name in rows.cells.schema.names else ID
+    batch, account = predict_observations(observations, network, id_name, faults.reasons)
+    return batch, account + Account(unscored=faults.count())
+
+
+def predict_observations(
+    observations: Observations, network: Network, id_name: str, reasons: pa.Array | None = None
+) -> tuple[pa.RecordBatch, Account]:
+    """A prediction for each observation that has no reason against it."""
+    manifest = network.manifest
+    reasons = pa.nulls(len(observations), pa.string()) if reasons is None else reasons
+    scored = np.asarray(reasons.is_null())
+    inputs = network.inputs(observations.where(scored))
+    tenure, left = observations.duration, observations.event
+    columns = read_out(network.curves(inputs), tenure, left, scored, manifest)
+    columns["note"] = pc.coalesce(reasons, range_notes(tenure, left, manifest))
+    batch = pa.record_batch(
+        {ID if id_name in columns else id_name: observations.batch[ID]} | columns
+    )
+    return batch, Account(len(batch), surprises=count_surprises(inputs, manifest))
+
+
+def input_notes(schema: Schema, part: Part) -> Iterator[str]:
+    """What is assumed about an input: its as-of date, and the meaning of absent columns."""
+    roles = schema.columns.outcome.columns
+    absent = {role for role, name in roles.items() if not part.find(name)}
+    for role in absent & {"start", "duration"}:
+        yield f"{part.file} has no column {roles[role]!r}, so every tenure is taken as 0."
+    if not (roles.keys() - absent) & {"end", "event", "active"}:
+        name = roles.get("end") or roles["event"]
+        yield f"{part.file} has no column {name!r}, so everyone is taken as active."
+    if schema.columns.subscriptions:
+        yield f"Predictions are as of {schema.columns.subscriptions.as_of}."

@@ -1,0 +1,78 @@
+"""Signs that an input is not like the table that the model was trained on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from churncore.arrays import Ints
+from churncore.manifest import Manifest
+from serving.network import Inputs
+
+_SHIFT = 0.3
+_FEWEST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Surprises:
+    """Counts for each feature, in the model's order. Those of an input's parts add up."""
+
+    rows: int
+    empty_numbers: Ints
+    outlying_numbers: Ints
+    empty_categories: Ints
+    unseen_categories: Ints
+
+    def __add__(self, other: "Surprises") -> "Surprises":
+        return Surprises(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+def count_surprises(inputs: Inputs, manifest: Manifest) -> Surprises:
+    """Count the values that are missing, outside the usual range, or unknown to the model."""
+    schema, statistics = manifest.table, manifest.statistics
+    quantiles = [statistics.numbers[key].quantiles for key in schema.keys("number")]
+    low, high = np.array([(q[1], q[-2]) for q in quantiles], np.float32).reshape(-1, 2).T
+    vocabularies = [statistics.categories[key] for key in schema.keys("category")]
+    blank = [list(values).index("") if "" in values else -1 for values in vocabularies]
+
+    def count(mask: np.ndarray) -> Ints:
+        return np.asarray(np.ones(len(mask), np.float32) @ mask.astype(np.float32), int)
+
+    return Surprises(
+        len(inputs.numbers),
+        count(np.isnan(inputs.numbers)),
+        count((inputs.numbers < low) | (inputs.numbers > high)),
+        count(inputs.codes == blank),
+        count(inputs.codes == [len(values) for values in vocabularies]),
+    )
+
+
+def describe(surprises: Surprises, manifest: Manifest) -> Iterator[str]:
+    """A sentence for each feature that deserves one."""
+    rows, statistics = surprises.rows, manifest.statistics
+    names = {feature.key: feature.name for feature in manifest.table.features}
+
+    def shifted(count: int, usual: float) -> bool:
+        return rows >= _FEWEST_ROWS and count / rows > usual + _SHIFT
+
+    for index, key in enumerate(manifest.table.keys("number")):
+        number, name = statistics.numbers[key], names[key]
+        if shifted(empty := surprises.empty_numbers[index], number.missing):
+            yield f"{name!r} is empty in {empty:,} of {rows:,} rows, against {number.missing:.0%} in training."
+        if shifted(outlying := surprises.outlying_numbers[index], 2 / len(number.quantiles)):
+            yield (
+                f"{name!r} is outside its usual range, {number.quantiles[1]:g} to "
+                f"{number.quantiles[-2]:g}, in {outlying:,} of {rows:,} rows. Is it on another scale?"
+            )
+    for index, key in enumerate(manifest.table.keys("category")):
+        counts, name = statistics.categories[key], names[key]
+        usual = counts.get("", 0) / max(sum(counts.values()), 1)
+        if shifted(empty := surprises.empty_categories[index], usual):
+            yield f"{name!r} is empty in {empty:,} of {rows:,} rows, against {usual:.0%} in training."
+        if unseen := surprises.unseen_categories[index]:
+            yield (
+                f"{name!r} has a value that was rare or unseen in training in {unseen:,} of "
+                f"{rows:,} rows. They are scored as the average value."
+            )

@@ -1,0 +1,126 @@
+"""Keras layers that turn raw features into the network's inputs."""
+
+from collections.abc import Mapping, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from churncore.manifest import Manifest
+from churncore.statistics import NumberStatistics
+
+_CLIPPED_AT = 4.0  # standard deviations
+
+
+class NumberEncoding(keras.layers.Layer):
+    """Each number as a clipped z-score, ramps between its quantiles, and a flag if it may be missing.
+
+    A ramp rises from 0 to 1 across one quantile bin, so a weighted sum of them is any piecewise-
+    linear function of the number. All are centred, and a missing number is at the centre.
+    """
+
+    def __init__(self, statistics: Sequence[NumberStatistics], ramps: int) -> None:
+        super().__init__()
+        self._count = len(statistics)
+        # Each piece is clip(x * slope + shift, floor, ceiling). Axes: what, piece, number.
+        pieces = np.zeros((5, 1 + ramps, self._count), np.float32)
+        for index, number in enumerate(statistics):
+            slope = 1 / number.deviation if number.deviation else 0
+            pieces[:, 0, index] = number.mean, slope, 0, -_CLIPPED_AT, _CLIPPED_AT
+            quantiles = np.asarray(number.quantiles)
+            knots = np.unique(quantiles[np.linspace(1, len(quantiles) - 2, ramps + 1).astype(int)])
+            for ramp in range(len(knots) - 1 if len(knots) > 2 else 0):
+                slope = 1 / (knots[ramp + 1] - knots[ramp])
+                mean = np.clip((quantiles - knots[ramp]) * slope, 0, 1).mean()
+                pieces[:, 1 + ramp, index] = knots[ramp], slope, -mean, -mean, 1 - mean
+        self._pieces = pieces
+        self._flagged = [index for index, number in enumerate(statistics) if number.missing]
+        self.width = pieces[0].size + len(self._flagged)
+        self.built = True
+
+    def call(self, numbers: tf.Tensor) -> tf.Tensor:
+        """From (numbers, rows) to (width, rows)."""
+        origin, slope, shift, floor, ceiling = self._pieces[..., None]
+        missing = tf.math.is_nan(numbers)
+        pieces = tf.maximum(tf.minimum((numbers - origin) * slope + shift, ceiling), floor)
+        flat = tf.reshape(tf.where(missing, 0.0, pieces), [origin.size, tf.shape(numbers)[1]])
+        flags = tf.gather(missing, tf.constant(self._flagged, tf.int32))
+        return tf.concat([flat, tf.cast(flags, tf.float32)], axis=0)
+
+
+class CategoryLookup(keras.layers.Layer):
+    """Text to a code: its rank among the kept values, or one past them for a rare or unseen value.
+
+    Case and outer spaces do not matter.
+    """
+
+    def __init__(self, values: Sequence[str]) -> None:
+        super().__init__()
+        codes: dict[bytes, int] = {}
+        for code, key in enumerate(self._plain(tf.constant(list(values), tf.string)).numpy()):
+            codes.setdefault(key, code)
+        # A table cannot be empty, and no trimmed text is a space.
+        codes[b" "] = len(values)
+        initializer = tf.lookup.KeyValueTensorInitializer(list(codes), list(codes.values()))
+        self.table = tf.lookup.StaticHashTable(initializer, default_value=len(values))
+        self.built = True
+
+    def call(self, text: tf.Tensor) -> tf.Tensor:
+        """From (rows,) texts to (rows,) codes."""
+        distinct, indices = tf.unique(text)
+        return tf.gather(self.table.lookup(self._plain(distinct)), indices)
+
+    @staticmethod
+    def _plain(text: tf.Tensor) -> tf.Tensor:
+        return tf.strings.lower(tf.strings.strip(text), encoding="utf-8")
+
+
+class Coding(keras.layers.Layer):
+    """Raw features by key as a matrix of numbers and a matrix of category codes."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__()
+        self.number_keys = manifest.table.keys("number")
+        self.category_keys = manifest.table.keys("category")
+        vocabularies = manifest.statistics.categories
+        self.lookups = [CategoryLookup(list(vocabularies[key])) for key in self.category_keys]
+        self.built = True
+
+    def call(self, features: Mapping[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        """Both matrices have a row for each customer."""
+        rows = tf.shape(next(iter(features.values())))[0]
+
+        def matrix(columns: list[tf.Tensor], dtype: tf.DType) -> tf.Tensor:
+            return tf.stack(columns, axis=1) if columns else tf.zeros([rows, 0], dtype)
+
+        lookups = zip(self.category_keys, self.lookups, strict=True)
+        return (
+            matrix([features[key] for key in self.number_keys], tf.float32),
+            matrix([lookup.call(features[key]) for key, lookup in lookups], tf.int32),
+        )
+
+
+class CategoryEncoding(keras.layers.Layer):
+    """Each category's commonest values one-hot, centred so that an unseen value is the average."""
+
+    MOST_VALUES = 32
+
+    def __init__(self, vocabularies: Sequence[Mapping[str, int]]) -> None:
+        super().__init__()
+        self._shares = [
+            np.array(list(counts.values())[: self.MOST_VALUES], np.float32)[:, None]
+            / max(sum(counts.values()), 1)
+            for counts in vocabularies
+        ]
+        self._unseen = [len(counts) for counts in vocabularies]
+        self.width = sum(map(len, self._shares))
+        self.built = True
+
+    def call(self, codes: tf.Tensor) -> list[tf.Tensor]:
+        """From (categories, rows) to a (values, rows) block for each category."""
+        blocks = []
+        for index, (shares, unseen) in enumerate(zip(self._shares, self._unseen, strict=True)):
+            own = codes[index]
+            hot = tf.cast(own == np.arange(len(shares), dtype=np.int32)[:, None], tf.float32)
+            blocks.append(tf.where(own == unseen, 0.0, hot - shares))
+        return blocks

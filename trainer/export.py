@@ -1,0 +1,104 @@
+"""A trained network as a SavedModel, in a model folder."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from churncore import storage
+from churncore.drafts import drafting
+from churncore.manifest import MANIFEST, SAVED_MODEL, Manifest, as_json
+from churncore.records import OUTCOME_FIELDS, feature_fields
+from churncore.schema import ID
+from churncore.scorer import BLOCK_ROWS, BLOCKS
+from trainer.network import HazardNetwork
+
+
+def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
+    """The network behind the functions of `churncore.scorer.Scorer`, and the public signatures."""
+    module = tf.Module()
+    module.weights = [weight.value for weight in network.weights]
+    module.tables = [lookup.table for lookup in network.coding.lookups]
+    module.lookups = [
+        _traced(lookup.call, tf.TensorSpec([None], tf.string)) for lookup in network.coding.lookups
+    ]
+    module.log_survival = _by_blocks(network, lambda logits: _log_mean(_member_logs(logits)))
+    module.member_log_survival = _by_blocks(network, _member_logs)
+
+    # With no features, something must still say how many rows there are.
+    fields = feature_fields(manifest.table) or {ID: OUTCOME_FIELDS[ID]}
+    bucket_edges = [manifest.intervals.index(edge) for edge in manifest.buckets]
+
+    def from_features(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        logs = tf.transpose(_log_mean(_member_logs(network.call(features))))
+        steps = logs - tf.pad(logs[:, :-1], [[0, 0], [1, 0]])
+        above = tf.gather(logs, bucket_edges, axis=1) > np.log(manifest.threshold)
+        return {
+            "conditional_likelihoods": tf.exp(tf.minimum(steps, 0)),
+            "survival": tf.exp(logs),
+            "predicted_classes": tf.reduce_sum(tf.cast(above, tf.int64), axis=1),
+        }
+
+    def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
+        wanted = {key: tf.io.FixedLenFeature([], f.dtype, f.default) for key, f in fields.items()}
+        return from_features(tf.io.parse_example(examples, wanted))
+
+    specs = {key: tf.TensorSpec([None], field.dtype, key) for key, field in fields.items()}
+    module.from_features = _traced(from_features, specs)
+    module.from_examples = _traced(from_examples, tf.TensorSpec([None], tf.string, "examples"))
+    return module
+
+
+def export(scorer: Any, manifest: Manifest, folder: str) -> None:
+    """Write a model folder, from a scorer that was built or loaded."""
+    signatures = {"serving_default": scorer.from_features, "examples": scorer.from_examples}
+    with drafting(folder) as draft, tempfile.TemporaryDirectory() as local:
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(scorer, local, signatures, options)
+        for name in storage.files_in(local):
+            with storage.create(storage.join(draft.folder, SAVED_MODEL, name)) as file:
+                file.write(Path(local, name).read_bytes())
+        storage.write_text(storage.join(draft.folder, MANIFEST), as_json(manifest))
+        draft.publish_folder(index=MANIFEST)
+
+
+def _member_logs(logits: tf.Tensor) -> tf.Tensor:
+    """The log of the cumulative product of (1 - hazard)."""
+    # A product with a triangle of ones is a cumulative sum, and compiles to far quicker code.
+    members, intervals, _ = logits.shape
+    triangle = np.tril(np.ones((members, intervals, intervals), np.float32))
+    return tf.matmul(-triangle, tf.nn.softplus(logits))
+
+
+def _log_mean(logs: tf.Tensor) -> tf.Tensor:
+    """The log of the members' mean curve, which stays finite where the curves underflow."""
+    if logs.shape[0] == 1:
+        return logs[0]
+    highest = tf.reduce_max(logs, axis=0)
+    return highest + tf.math.log(tf.reduce_mean(tf.exp(logs - highest), axis=0))
+
+
+def _by_blocks(network: HazardNetwork, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:
+    def score(blocks: tf.Tensor, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        def block(index: tf.Tensor, results: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            logits = network.logits(numbers[index], codes[index])
+            return index + 1, results.write(index, read(logits))
+
+        shape = read(tf.zeros([network.members, network.intervals, BLOCK_ROWS])).shape
+        start = (0, tf.TensorArray(tf.float32, BLOCKS, element_shape=shape))
+        return tf.while_loop(lambda index, _: index < blocks, block, start)[1].stack()
+
+    return _traced(
+        score,
+        tf.TensorSpec([], tf.int32),
+        tf.TensorSpec([BLOCKS, BLOCK_ROWS, len(network.coding.number_keys)], tf.float32),
+        tf.TensorSpec([BLOCKS, BLOCK_ROWS, len(network.coding.category_keys)], tf.int32),
+        compiled=True,
+    )
+
+
+def _traced(function: Callable[..., Any], *signature: Any, compiled: bool = False) -> Any:
+    return tf.function(function, signature, autograph=False, jit_compile=compiled)

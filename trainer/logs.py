@@ -1,0 +1,28 @@
+"""TensorBoard logs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import tensorflow as tf
+
+from churncore import storage
+from trainer.fit import Epoch
+
+
+@contextmanager
+def tensorboard(folder: str) -> Iterator[Callable[[Epoch], None]]:
+    """Give a function that logs an epoch. Each training has a folder, so that they can be compared."""
+    run = storage.join(folder, datetime.now(UTC).strftime("%Y%m%d-%H%M%S"))
+    writer = tf.summary.create_file_writer(run, flush_millis=2000)
+
+    def log(epoch: Epoch) -> None:
+        with writer.as_default(step=epoch.number):
+            tf.summary.scalar("loss/train", epoch.loss)
+            if epoch.held_out_loss is not None:
+                tf.summary.scalar("loss/held_out", epoch.held_out_loss)
+
+    try:
+        yield log
+    finally:
+        writer.close()
