@@ -1,0 +1,48 @@
+from pathlib import Path
+
+import pytest
+
+from churncore import storage
+from churncore.drafts import Draft, drafting
+from churncore.errors import ChurncastError
+
+
+def publish(target, files):
+    with drafting(str(target)) as draft:
+        for name, text in files.items():
+            storage.write_text(f"{draft.folder}/{name}", text)
+        draft.publish_folder()
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_text() for path in files}
+
+
+def test_publishing_replaces_our_files_and_keeps_the_users(tmp_path):
+    publish(tmp_path / "data", {"train/a": "old", "index": "old"})
+    (tmp_path / "data/train/notes").write_text("mine")
+    publish(tmp_path / "data", {"train/b": "new", "index": "new"})
+    assert contents(tmp_path / "data") == {"train/b": "new", "index": "new", "train/notes": "mine"}
+
+
+def test_a_users_file_is_never_overwritten(tmp_path):
+    (tmp_path / "index").write_text("mine")
+    with pytest.raises(ChurncastError, match="not written by churncast"):
+        publish(tmp_path, {"index": "new"})
+    assert contents(tmp_path) == {"index": "mine"}
+
+
+def test_a_failure_leaves_the_last_good_results_and_nothing_else(tmp_path):
+    publish(tmp_path / "data", {"index": "good"})
+    with pytest.raises(AttributeError):
+        publish(tmp_path / "data", {"index": "half", "other": None})
+    assert contents(tmp_path) == {"data/index": "good"}
+    assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_the_next_run_clears_a_killed_runs_draft(tmp_path):
+    killed = Draft(str(tmp_path / "data"))
+    storage.write_text(f"{killed.folder}/half", "")
+    publish(tmp_path / "data", {"index": "good"})
+    assert not Path(killed.folder).exists()

@@ -1,0 +1,124 @@
+import csv
+import gzip
+import io
+import json
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from churncore.errors import ChurncastError
+from churncore.tables.sources import open_source
+
+NAMES = ["id", "plan", "fee"]
+ROWS = [["007", "Básico", "1.5"], ["008", "O'Neil", ""], ["NA", 'a "b", c\nd', "3"]]
+
+
+def text(rows=ROWS, names=NAMES, **dialect):
+    buffer = io.StringIO()
+    csv.writer(buffer, **dialect).writerows([names, *rows])
+    return buffer.getvalue()
+
+
+def cells(path, names=NAMES):
+    batches = [rows.cells for part in open_source(str(path)) for rows in part.read(names)]
+    return [list(row.values()) for batch in batches for row in batch.to_pylist()]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        text().encode(),
+        text().encode("utf-8-sig"),
+        text(delimiter="\t").encode("utf-16"),
+        text(delimiter=";").encode("cp1252"),
+        text(delimiter="|", lineterminator="\n", quoting=csv.QUOTE_ALL).encode(),
+        text().rstrip().encode(),
+        ("Report,,\r\n,,\r\n" + text()).encode(),
+        ("Customers in May\n\n" + text()).encode(),
+        ("sep=;\n" + text(delimiter=";")).encode(),
+        (text().replace("008", "\r\n  \r\n008") + ",,\r\n\r\n").encode(),
+        text(names=["ID", " Plan ", "F_EE"]).encode(),
+        text([["0", *row] for row in ROWS], ["", *NAMES]).encode(),
+    ],
+)
+def test_a_file_as_people_save_it_has_the_same_cells(tmp_path, content):
+    (tmp_path / "c.csv").write_bytes(content)
+    assert cells(tmp_path / "c.csv") == ROWS
+
+
+def test_random_tables_in_random_dialects_are_read_back(tmp_path):
+    generator = random.Random(0)
+    words = ["a", "é", "ß", "1,5", "x;y", 'q"r', "it's", "two\nlines", "#", "NA", "a|b", "0012"]
+    for _ in range(60):
+        names = [f"c{index}" for index in range(generator.randint(2, 6))]
+        rows = [generator.choices(words, k=len(names)) for _ in range(generator.randint(1, 30))]
+        content = text(
+            rows,
+            names,
+            delimiter=generator.choice(",;\t|"),
+            lineterminator=generator.choice(["\n", "\r\n"]),
+            quoting=generator.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        )
+        encoding = generator.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+        (tmp_path / "c.csv").write_bytes(content.encode(encoding))
+        assert cells(tmp_path / "c.csv", names) == rows
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_the_first_accent_may_come_late(tmp_path, encoding):
+    rows = [["1", "plain", "2"]] * 200_000 + [["2", "Größe", "3"]] * 100_000
+    (tmp_path / "c.csv").write_bytes(text(rows).encode(encoding))
+    assert cells(tmp_path / "c.csv") == rows
+
+
+def test_gzip_globs_and_folders(tmp_path):
+    folder = tmp_path / "export [1]"
+    folder.mkdir()
+    (folder / "a.csv.gz").write_bytes(gzip.compress(text(ROWS[:2]).encode()))
+    (folder / "b.csv").write_text(text([row[::-1] for row in ROWS[2:]], NAMES[::-1]), newline="")
+    (folder / "_SUCCESS").touch()
+    assert cells(folder) == cells(folder / "*.csv*") == cells(tmp_path / "ex*" / "[ab]*") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"id,plan,fee\n1,a,2\n2,b,3\n3,c,4,5\n", "line 4 has 4 cells where the header has 3"),
+        (b"id,plan,fee\n1,a,2\n2,b\n3,c,4\n", "line 3 has 2 cells where the header has 3"),
+        (b"id,plan,fee\n1,a,2,\n2,b,3,\n3,c,4,\n", "line 2 has 4 cells where the header has 3"),
+        (b'id,plan,fee\n1,a,"2\n2,b,3\n3,c,4\n', "line 2: a quote in 'fee' is not closed"),
+        (b'id,plan,fee\n1,"a,2\n2,"b,3\n3,c,4\n', "line 2: a quote in 'plan' is not closed"),
+        (b"id,plan,plan\n1,a,2\n", "two columns named 'plan'"),
+        (b"id,plan,fees\n1,a,2\n", "no column 'fee'. Did you mean 'fees'"),
+        (b"id,plan,fee\n1,a," + b"x" * 3_000_000, "longer than"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_damaged_file_is_refused_and_no_row_vanishes(tmp_path, content, message):
+    (tmp_path / "c.csv").write_bytes(content)
+    with pytest.raises(ChurncastError, match=message):
+        cells(tmp_path / "c.csv")
+
+
+def test_a_truncated_parquet_file_is_refused(tmp_path):
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "c.parquet")
+    (tmp_path / "c.parquet").write_bytes((tmp_path / "c.parquet").read_bytes()[:-9])
+    with pytest.raises(ChurncastError, match="not a whole Parquet file"):
+        cells(tmp_path / "c.parquet")
+
+
+def test_json_lines_are_valid_json(tmp_path, save):
+    rows = [{"id": 'é "\\\n', "x": 0.5, "n": 1}, {"id": None, "x": None, "n": None}]
+    path = save(pa.Table.from_pylist(rows), tmp_path / "out.jsonl")
+    assert [json.loads(line) for line in path.read_text().splitlines()] == rows
+
+
+def test_a_csv_cell_never_becomes_a_formula_and_harmless_ids_stay_as_typed(tmp_path, save):
+    ids = ["=1+1", "@SUM(A1)", "-2+cmd|' /C calc'!A0", "-17", "+4420", "@ann"]
+    path = save(pa.table({"id": ids, "x": [-1.0] * 6}), tmp_path / "out.csv")
+    written = list(csv.DictReader(path.read_text().splitlines()))
+    assert [row["id"] for row in written] == [f"'{id_}" for id_ in ids[:3]] + ids[3:]
+    assert {row["x"] for row in written} == {"-1"}

@@ -1,0 +1,96 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+import yaml
+
+from churncast import jobs, simulation
+from churncore.config import Config, Columns, Settings
+from churncore.tables.sources import open_source
+from churncore.tables.writing import write_table
+from preprocessor.in_memory import prepare
+
+ROOT = Path(__file__).parent.parent
+DATES = {"start": "start_date", "end": "end_date", "active": "active"}
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    def table(rows, seed=0):
+        return pa.Table.from_batches(simulation.subscribers(rows, seed))
+
+    return table
+
+
+@pytest.fixture(scope="session")
+def save():
+    def write(table, path):
+        write_table(str(path), table.schema, table.to_batches())
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, simulated, save):
+    """One whole job on simulated subscribers. Tests read its folder and never write to it."""
+    folder = tmp_path_factory.mktemp("trained")
+    save(simulated(6000), folder / "customers.csv")
+    values = {
+        "data": {"source": "customers.csv", "id": "customer_id", "subscriptions": DATES},
+        "buckets": [60, 120, 180, 240],
+        "horizons": [30, 90],
+        "output": "out",
+    }
+    (folder / "config.yaml").write_text(yaml.safe_dump(values))
+    jobs.run(folder / "config.yaml")
+    return folder
+
+
+@pytest.fixture
+def config_for(tmp_path):
+    def config(source, data, **settings):
+        data = {"source": str(source), **data}
+        return Config(**{"data": data, "output": str(tmp_path / "out"), **settings})
+
+    return config
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Preprocess some text, or a file, in memory. Every row goes to the training split."""
+
+    def preprocess(content, name="customers.csv", **columns):
+        path = content
+        if not isinstance(content, Path):
+            path = tmp_path / name
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        settings = Settings(split={"validation": 0, "test": 0})
+        (part,) = open_source(str(path))
+        summary, splits = prepare(part, Columns(**columns), settings)
+        return summary, pa.Table.from_batches(some.batch for some in splits["train"]).to_pydict()
+
+    return preprocess
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run Python in a process of its own."""
+
+    def run(*arguments, cwd=None):
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("TF_")}
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+
+    return run

@@ -1,0 +1,75 @@
+from datetime import date
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+
+TIMES = {"duration": "tenure", "event": "left"}
+DATES = {"start": "start", "end": "end", "as_of": "2024-12-31"}
+
+
+def durations(stay, seen):
+    return pd.DataFrame({"tenure": np.minimum(stay, seen), "left": stay <= seen}).to_csv(
+        index=False
+    )
+
+
+def subscriptions(starts, ends):
+    ends = pd.Series(ends).where(ends <= "2024-12-31")
+    return pd.DataFrame({"start": starts, "end": ends})
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def starts(random):
+    return pd.Timestamp("2019-01-01") + pd.to_timedelta(random.integers(0, 2190, 8000), "D")
+
+
+def test_smooth_data_gets_about_the_number_asked_for_with_the_buckets_among_them(read, random):
+    text = durations(random.exponential(300, 5000).round(), random.integers(0, 1000, 5000))
+    summary, _ = read(text, durations=TIMES | {"unit": "days"})
+    assert summary.buckets == [30, 90, 180, 365]
+    assert set(summary.buckets) <= set(summary.intervals)
+    assert 22 <= len(summary.intervals) <= 34
+
+
+def test_each_calendar_renewal_gets_a_narrow_interval(read, random, starts):
+    years = random.geometric(0.5, len(starts))
+    ends = pd.DatetimeIndex(
+        [s + pd.DateOffset(years=int(n)) for s, n in zip(starts, years, strict=True)]
+    )
+    summary, _ = read(subscriptions(starts, ends).to_csv(index=False), subscriptions=DATES)
+    assert {(364, 365), (365, 366), (729, 731), (1094, 1096), (1460, 1461)} <= set(pairwise(summary.intervals))
+    assert summary.observed_from is None
+
+
+def test_a_spike_in_fractional_durations_gets_a_narrow_interval(read, random):
+    stay = np.where(random.random(4000) < 0.1, 4.0, random.exponential(9, 4000).round(2))
+    edges = read(durations(stay, 20), durations=TIMES)[0].intervals
+    assert edges[edges.index(4.0) - 1] == pytest.approx(3.99)
+
+
+@pytest.mark.parametrize("rows", ["0,1\n0,0", "5,1\n5,1\n5,1", "0.001,1\n1e9,0"])
+def test_any_durations_give_a_grid(read, rows):
+    edges = read(f"tenure,left\n{rows}", durations=TIMES)[0].intervals
+    assert (np.diff(np.float32([0, *edges])) > 0).all()
+
+
+def test_an_export_without_its_early_leavers_finds_observed_from(read, random, starts):
+    ends = starts + pd.to_timedelta(random.exponential(900, len(starts)).round(), "D")
+    table = subscriptions(starts, ends)
+    assert read(table.to_csv(index=False), subscriptions=DATES)[0].observed_from is None
+    summary, _ = read(table[~(table.end < "2023-01-01")].to_csv(index=False), subscriptions=DATES)
+    assert summary.observed_from == date(2023, 1, 1)
+    assert "observed_from is set to 2023-01-01" in summary.notes[0]
+
+
+def test_a_long_lock_in_is_not_taken_for_missing_leavers(read, random, starts):
+    ends = starts + pd.to_timedelta(730 + random.exponential(200, len(starts)).round(), "D")
+    summary, _ = read(subscriptions(starts, ends).to_csv(index=False), subscriptions=DATES)
+    assert summary.observed_from is None
