@@ -19,14 +19,14 @@ class Curves:
 
     @classmethod
     def on_grid(cls, intervals: Sequence[float], log_survival: Floats) -> "Curves":
-        """Curves through log S at the intervals' upper edges, given with a row for each customer.
+        """Curves through log S at the intervals' upper edges, given with a row for each edge.
 
         Past the last edge they go on at the mean rate of the grid's second half. The last interval
         alone would not do, since it may be a renewal spike.
         """
         end = intervals[-1]
-        logs = np.zeros((len(intervals) + 2, len(log_survival)), log_survival.dtype)
-        logs[1:-1] = log_survival.T
+        logs = np.zeros((len(intervals) + 2, log_survival.shape[1]), log_survival.dtype)
+        logs[1:-1] = log_survival
         curves = cls(np.array([0, *intervals, 1.5 * end]), logs)
         logs[-1] = 2 * logs[-2] - curves.log_survival(end / 2)
         return curves

@@ -100,7 +100,8 @@ def observe(
 def typed_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
     """The id column as it stands, or else each row's position."""
     if name in rows.cells.schema.names:
-        return rows.cells[name]
+        ids = rows.cells[name]
+        return ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
     positions = pa.array(rows.positions)
     if not several_files:
         return positions

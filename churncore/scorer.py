@@ -15,7 +15,7 @@ class Scorer(Protocol):
     """For each category: from texts to codes."""
 
     def log_survival(self, blocks: Any, numbers: Any, codes: Any) -> Any:
-        """The log of the members' mean curve for the first `blocks`: (BLOCKS, BLOCK_ROWS, n)."""
+        """The log of the members' mean curve for the first `blocks`: (BLOCKS, n, BLOCK_ROWS)."""
 
     def member_log_survival(self, blocks: Any, numbers: Any, codes: Any) -> Any:
-        """The same for each member: (BLOCKS, members, BLOCK_ROWS, n)."""
+        """The same for each member: (BLOCKS, members, n, BLOCK_ROWS)."""

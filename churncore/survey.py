@@ -15,7 +15,7 @@ from churncore.config import Columns, DecimalMark
 from churncore.errors import ChurncastError
 from churncore.schema import Schema
 from churncore.tables.delimited import DelimitedFile
-from churncore.tables.parts import Part, Rows
+from churncore.tables.parts import Part, Rows, is_text
 from churncore.values.dates import date_format_of, date_of, day_of, parse_day, without_time
 from churncore.values.flags import parse_left
 from churncore.values.shapes import Shapes, count_shapes, decimal_mark
@@ -71,7 +71,7 @@ def survey_rows(rows: Rows, columns: Columns, maybe_numbers: Sequence[str]) -> S
     shapes = {
         name: count_shapes(cells[name])
         for name in maybe_numbers
-        if name in cells and cells[name].type == pa.string()
+        if name in cells and is_text(cells[name].type)
     }
     days = {name: without_time(cells[name]) for name in date_columns(columns) if name in cells}
     left_on: Counter[str] = Counter()

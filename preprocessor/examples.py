@@ -5,8 +5,8 @@ The bytes before a text depend only on its length, so they are made once for eac
 """
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import google_crc32c
 import numpy as np
@@ -18,53 +18,69 @@ from churncore.labels import build_labels
 from churncore.observations import Observations
 from churncore.schema import LABELS
 
-_ROWS_AT_ONCE = 8192  # few enough to stay in the processor's cache
+_ROWS_AT_ONCE = 2048  # few enough to stay in the processor's cache
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 _NOTHING = pa.scalar(b"")
 
 
-def encode_records(observations: Observations, intervals: Sequence[float]) -> Iterator[pa.Buffer]:
+def encode_records(observations: Observations, intervals: Sequence[float]) -> Iterator[bytes]:
     """The bytes of a TFRecord file with an Example for each observation."""
     batch = observations.batch
-    texts = {
-        name: _text_entries(name, column)
-        for name, column in zip(batch.schema.names, batch.columns, strict=True)
-        if column.type == pa.string() or pa.types.is_dictionary(column.type)
-    }
-    numbers = {name: np.asarray(batch[name]) for name in batch.schema.names if name not in texts}
+    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+    texts = [name for name, column in columns.items() if not pa.types.is_primitive(column.type)]
+    text_entries = _joined(*(_text_entries(name, columns.pop(name)) for name in texts))
+    numbers = {name: np.asarray(column) for name, column in columns.items()}
+    cells, fields = _number_entries(numbers, 2 * len(intervals))
+
+    sizes = pa.array(_lengths(text_entries) + fields.itemsize).dictionary_encode()
+    frames = [_frame(size) for size in sizes.dictionary.to_pylist()]
+    heads = pa.array((head for head, _ in frames), pa.binary()).take(sizes.indices)
+    corrections = np.array([correction for _, correction in frames], "<u4")[sizes.indices]
     outcomes = observations.entry, observations.duration, observations.event
+
+    checksum = b""
     for first in range(0, len(batch), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
+        rows, count = slice(first, first + _ROWS_AT_ONCE), min(_ROWS_AT_ONCE, len(batch) - first)
+        for name, values in numbers.items():
+            fields[name][:count] = values[rows]
         entry, duration, event = (column[rows] for column in outcomes)
-        values = {name: column[rows] for name, column in numbers.items()}
-        values[LABELS] = build_labels(entry, duration, event, intervals)
-        entries = [*(column[rows] for column in texts.values()), _number_entries(values)]
-        lengths = sum(_lengths(column) for column in entries)
-        yield _framed(_joined(_by_length(lengths, partial(_tag, 1)), *entries))
+        fields[LABELS][:count] = build_labels(entry, duration, event, intervals)
+        records = _joined(heads[rows], text_entries[rows], cells[:count])
+        sums = _masked(_crcs(records.to_numpy(zero_copy_only=False)) ^ corrections[rows])
+
+        # Each record's checksum goes in the gap at the head of the next.
+        _, offsets, data = records.buffers()
+        starts = np.frombuffer(offsets, np.int32, count + 1)
+        np.ndarray(starts[-1] - 3, "<u4", data, strides=1)[starts[1:-1]] = sums[:-1]
+        yield from (checksum, data[4 : starts[-1]])
+        checksum = sums[-1].tobytes()
+    yield checksum
 
 
-def _number_entries(columns: dict[str, np.ndarray]) -> pa.Array:
-    """Each row's map entries for these columns. A flag is an int64, which fits in one byte."""
-    template, fields = b"", {}
-    for name, values in columns.items():
-        flag = values.dtype == bool
-        dtype = np.dtype(("u1" if flag else "<f4", values.shape[1:]))
-        template += _entry_prefix(name, _INT64_LIST if flag else _FLOAT_LIST, dtype.itemsize)
-        fields[name] = (dtype, len(template))
+def _number_entries(columns: dict[str, np.ndarray], labels: int) -> tuple[pa.Array, np.ndarray]:
+    """Rows of map entries for these columns and the labels: as bytes, and as fields to fill in."""
+    # A flag is an int64, which then fits in one byte.
+    types = {name: np.dtype("u1" if v.dtype == bool else "<f4") for name, v in columns.items()}
+    template, layout = b"", {}
+    for name, dtype in (types | {LABELS: np.dtype(("<f4", (labels,)))}).items():
+        template += _entry_prefix(
+            name, _INT64_LIST if dtype == "u1" else _FLOAT_LIST, dtype.itemsize
+        )
+        layout[name] = (dtype, len(template))
         template += bytes(dtype.itemsize)
-    count = len(columns[LABELS])
-    cells = np.tile(np.frombuffer(template, np.uint8), count)
-    rows = cells.view(np.dtype(fields))
-    for name, values in columns.items():
-        rows[name] = values
-    return _binary(cells, count)
+    data = np.tile(np.frombuffer(template, np.uint8), _ROWS_AT_ONCE)
+    offsets = np.arange(_ROWS_AT_ONCE + 1, dtype=np.int32) * np.int32(len(template))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), _ROWS_AT_ONCE, buffers), data.view(np.dtype(layout))
 
 
 def _text_entries(name: str, column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _text_entries(name, column.dictionary).take(column.indices)
     values = column.cast(pa.binary())
-    return _joined(_by_length(_lengths(values), partial(_entry_prefix, name, _BYTES_LIST)), values)
+    sizes = pc.binary_length(values).dictionary_encode()
+    prefixes = (_entry_prefix(name, _BYTES_LIST, size) for size in sizes.dictionary.to_pylist())
+    return _joined(pa.array(prefixes, pa.binary()).take(sizes.indices), values)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -85,28 +101,27 @@ def _tag(field: int, size: int) -> bytes:
     return bytes([*encoded, size])
 
 
-def _framed(examples: pa.Array) -> pa.Buffer:
-    """Each Example behind its length and the length's checksum, and before its own checksum."""
-    checksums = _checksums(examples.to_numpy(zero_copy_only=False))
-    lengths = _lengths(examples)
-    records = _joined(_by_length(lengths, _header), examples, _binary(checksums, len(examples)))
-    return records.buffers()[2][: int(lengths.sum()) + 16 * len(examples)]
-
-
 @lru_cache(maxsize=1 << 16)
-def _header(length: int) -> bytes:
-    packed = struct.pack("<Q", length)
-    return packed + _checksums([packed]).tobytes()
+def _frame(size: int) -> tuple[bytes, int]:
+    """The bytes before `size` bytes of entries, and how they change a checksum.
+
+    They are a gap for the last record's checksum, the Example's length and that length's checksum,
+    and the Example's own tag. A CRC is linear, so one over all this and the entries differs from
+    the Example's by a constant. That saves copying every Example once more.
+    """
+    tag = _tag(1, size)
+    length = struct.pack("<Q", len(tag) + size)
+    head = bytes(4) + length + _masked(_crcs([length])).tobytes()
+    framed, bare = _crcs([head + tag + bytes(size), tag + bytes(size)])
+    return head + tag, int(framed ^ bare)
 
 
-def _checksums(values: Sequence[bytes]) -> Ints:
-    crc = np.fromiter(map(google_crc32c.value, values), "<u4", len(values))
-    return ((crc >> 15) | (crc << 17)) + np.uint32(0xA282EAD8)
+def _crcs(values: Sequence[bytes]) -> Ints:
+    return np.fromiter(map(google_crc32c.value, values), "<u4", len(values))
 
 
-def _by_length(lengths: Ints, make: Callable[[int], bytes]) -> pa.Array:
-    coded = pa.array(lengths).dictionary_encode()
-    return pa.array(map(make, coded.dictionary.to_pylist()), pa.binary()).take(coded.indices)
+def _masked(crcs: Ints) -> Ints:
+    return ((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)
 
 
 def _lengths(column: pa.Array) -> Ints:
@@ -115,9 +130,3 @@ def _lengths(column: pa.Array) -> Ints:
 
 def _joined(*columns: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise(*columns, _NOTHING)
-
-
-def _binary(values: np.ndarray, count: int) -> pa.Array:
-    """An array's bytes, cut into `count` equal values without a copy."""
-    offsets = np.arange(count + 1, dtype=np.int32) * np.int32(values.nbytes // count)
-    return pa.Array.from_buffers(pa.binary(), count, [None, *map(pa.py_buffer, (offsets, values))])

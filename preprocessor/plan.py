@@ -15,6 +15,7 @@ from churncore.statistics import NumberStatistics
 from churncore.survey import Survey, end_days, latest_date, with_formats
 from churncore.tables.parts import Rows
 from churncore.values.dates import date_of, day_of
+from churncore.values.text import as_text
 from preprocessor.candidates import Unusable, text_kind, typed_kind
 from preprocessor.features import number_statistics
 from preprocessor.first_pass import Findings, Job
@@ -95,12 +96,10 @@ def _kinds(findings: Findings, job: Job) -> tuple[dict[str, Kind], dict[str, str
     for name in job.candidates:
         cells = [rows.cells[name] for rows, _ in findings.sample.pieces]
         kind: Kind | Unusable
-        if name in codes:
+        if name in codes or pa.types.is_dictionary(part.schema.field(name).type):
             kind = "category"
         elif name in findings.survey.shapes:
-            text = pa.chunked_array(
-                [some for some in cells if some.type == pa.string()], pa.string()
-            )
+            text = pa.chunked_array(map(as_text, cells))
             kind = text_kind(findings.survey.shapes[name], pc.count_distinct(text).as_py())
         else:
             kind = typed_kind(cells[0].type)

@@ -1,13 +1,14 @@
 """A bounded sample of the training split, which is the same however the table is cut into parts."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from churncore.arrays import Floats
 from churncore.tables.parts import Rows
 
-_MOST_ROWS, _FEWEST_ROWS, _CELLS = 100_000, 20_000, 10_000_000
+_MOST_ROWS, _FEWEST_ROWS, _CELLS = 50_000, 20_000, 10_000_000
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,14 @@ class Sample:
         return Sample(pieces, min(cutoff, self.cutoff))
 
     def trimmed(self) -> "Sample":
-        """The sample cut down to its limit."""
-        if self._rows <= self._limit:
-            return self
-        draws = np.concatenate([draw for _, draw in self.pieces])
-        return self.below(float(np.partition(draws, self._limit)[self._limit]))
+        """The sample cut down to its limit, in one piece for each file."""
+        kept = self
+        if self._rows > self._limit:
+            draws = np.concatenate([draw for _, draw in self.pieces])
+            kept = self.below(float(np.partition(draws, self._limit)[self._limit]))
+        files = (zip(*same, strict=True) for _, same in groupby(kept.pieces, lambda p: p[0].file))
+        pieces = tuple((Rows.joined(rows), np.concatenate(draws)) for rows, draws in files)
+        return Sample(pieces, kept.cutoff)
 
     @property
     def _rows(self) -> int:

@@ -88,7 +88,9 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
     coding, keys = Coding(manifest), [ID, *feature_fields(manifest.table)]
 
     def block(some: Observations) -> Block:
-        features = {key: tf.constant(some.batch[key].to_numpy(zero_copy_only=False)) for key in keys}
+        features = {
+            key: tf.constant(some.batch[key].to_numpy(zero_copy_only=False)) for key in keys
+        }
         labels = build_labels(some.entry, some.duration, some.event, manifest.intervals)
         return _packed(coding, features | {LABELS: labels})
 

@@ -15,6 +15,7 @@ from churncore.records import OUTCOME_FIELDS, feature_fields
 from churncore.schema import ID
 from churncore.scorer import BLOCK_ROWS, BLOCKS
 from trainer.network import HazardNetwork
+from trainer.tracing import traced
 
 
 def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
@@ -23,7 +24,7 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
     module.weights = [weight.value for weight in network.weights]
     module.tables = [lookup.table for lookup in network.coding.lookups]
     module.lookups = [
-        _traced(lookup.call, tf.TensorSpec([None], tf.string)) for lookup in network.coding.lookups
+        traced(lookup.call, tf.TensorSpec([None], tf.string)) for lookup in network.coding.lookups
     ]
     module.log_survival = _by_blocks(network, lambda logits: _log_mean(_member_logs(logits)))
     module.member_log_survival = _by_blocks(network, _member_logs)
@@ -47,8 +48,8 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
         return from_features(tf.io.parse_example(examples, wanted))
 
     specs = {key: tf.TensorSpec([None], field.dtype, key) for key, field in fields.items()}
-    module.from_features = _traced(from_features, specs)
-    module.from_examples = _traced(from_examples, tf.TensorSpec([None], tf.string, "examples"))
+    module.from_features = traced(from_features, specs)
+    module.from_examples = traced(from_examples, tf.TensorSpec([None], tf.string, "examples"))
     return module
 
 
@@ -91,14 +92,10 @@ def _by_blocks(network: HazardNetwork, read: Callable[[tf.Tensor], tf.Tensor]) -
         start = (0, tf.TensorArray(tf.float32, BLOCKS, element_shape=shape))
         return tf.while_loop(lambda index, _: index < blocks, block, start)[1].stack()
 
-    return _traced(
+    return traced(
         score,
         tf.TensorSpec([], tf.int32),
         tf.TensorSpec([BLOCKS, BLOCK_ROWS, len(network.coding.number_keys)], tf.float32),
         tf.TensorSpec([BLOCKS, BLOCK_ROWS, len(network.coding.category_keys)], tf.int32),
         compiled=True,
     )
-
-
-def _traced(function: Callable[..., Any], *signature: Any, compiled: bool = False) -> Any:
-    return tf.function(function, signature, autograph=False, jit_compile=compiled)

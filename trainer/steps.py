@@ -13,6 +13,7 @@ from trainer.dataset import LONGEST_RUN, Dataset, Tensors, unpacked
 from trainer.loss import hazard_loss
 from trainer.network import HazardNetwork, X
 from trainer.recipe import Recipe
+from trainer.tracing import traced
 
 _ROWS_IN_A_CALL = 131_072
 _FEWEST_RUNS_IN_A_BATCH = 64
@@ -108,7 +109,7 @@ class Steps:
 
             return tf.while_loop(lambda index, _: index < steps, body, (0, tf.zeros(shape)))[1]
 
-        return tf.function(loop, jit_compile=True, autograph=False)
+        return traced(loop, compiled=True)
 
     def _step(self, batch: Tensors) -> tf.Tensor:
         held = batch.customers % self._folds == self._held_out[:, None]

@@ -16,8 +16,11 @@ from trainer.recipe import recipe_for
 def train(records: str, summary: Summary, output: str, settings: Learning) -> str:
     """Train on the records, and write `model` and `logs` in the output folder."""
     manifest = summary.manifest()
-    fit = Fit(manifest, *(from_records(records, summary, s) for s in ("train", "validation")), settings)
-    network = fit.network; recipe = fit._recipe
+    fit = Fit(
+        manifest, *(from_records(records, summary, s) for s in ("train", "validation")), settings
+    )
+    network = fit.network
+    recipe = fit._recipe
     with (
         tensorboard(storage.join(output, "logs")) as log,
         progress("Training", recipe.epochs, "epochs") as advance,

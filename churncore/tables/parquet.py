@@ -21,10 +21,12 @@ class RowGroups(Part):
 
     groups: list[int]
     first_row: int
+    repetitive: list[str]
+    """Text columns that take so little room that they must be stored as dictionaries."""
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
         position = self.first_row
-        with _opened(self.file) as file:
+        with _opened(self.file, self.repetitive) as file:
             for cells in file.iter_batches(batch_rows(len(columns)), self.groups, columns):
                 yield Rows(cells, self.file, np.arange(position, position + len(cells)))
                 position += len(cells)
@@ -35,20 +37,32 @@ def parquet_parts(path: str) -> list[Part]:
     with _opened(path) as file:
         schema = file.schema_arrow.remove_metadata()
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        repetitive = _repetitive(file.metadata.row_group(0)) if sizes else []
     firsts = np.cumsum([0, *sizes])
     parts: dict[int, list[int]] = {0: []}
     for group in range(len(sizes)):
         parts.setdefault(firsts[group] // _ROWS_IN_A_PART, []).append(group)
     return [
-        RowGroups(path, schema, groups, int(firsts[groups[0]]) if groups else 0)
+        RowGroups(path, schema, groups, int(firsts[groups[0]]) if groups else 0, repetitive)
         for groups in parts.values()
     ]
 
 
+def _repetitive(group: pq.RowGroupMetaData) -> list[str]:
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.total_uncompressed_size < 2 * group.num_rows
+    ]
+
+
 @contextmanager
-def _opened(path: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: str, dictionaries: list[str] | None = None) -> Iterator[pq.ParquetFile]:
     with storage.open_file(path) as source:
         try:
-            yield pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+            yield pq.ParquetFile(
+                source, read_dictionary=dictionaries, buffer_size=1 << 20, pre_buffer=False
+            )
         except (pa.ArrowInvalid, OSError) as error:
             raise ChurncastError(f"{path} is not a whole Parquet file: {error}") from None

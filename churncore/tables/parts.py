@@ -40,6 +40,17 @@ class Rows:
             lines=None if self.lines is None else self.lines[indices],
         )
 
+    @staticmethod
+    def joined(pieces: "Sequence[Rows]") -> "Rows":
+        """Pieces of one file as one."""
+        lines = [piece.lines for piece in pieces if piece.lines is not None]
+        return Rows(
+            pa.concat_batches([piece.cells for piece in pieces]),
+            pieces[0].file,
+            np.concatenate([piece.positions for piece in pieces]),
+            np.concatenate(lines) if lines else None,
+        )
+
     def place(self, index: int) -> str:
         """Where a person would look for a row."""
         if self.lines is None:
@@ -84,7 +95,7 @@ class Part(ABC):
     def holds_text(self, name: str) -> bool:
         """Whether a column is text, which has yet to be parsed."""
         kind = self.schema.field(self.require(name)).type
-        return bool(_plain_type(pa.array([], kind)).type == pa.string())
+        return is_text(_plain_type(pa.array([], kind)).type)
 
     def read(self, names: Sequence[str]) -> Iterator[Rows]:
         """These columns, under these names, in batches that are never empty."""
@@ -113,6 +124,11 @@ class MemoryPart(Part):
             yield Rows(cells, self.file, np.arange(first, first + len(cells)))
 
 
+def is_text(kind: pa.DataType) -> bool:
+    """Whether a column of `Rows` is text, plain or as a dictionary."""
+    return bool(kind == pa.string() or pa.types.is_dictionary(kind))
+
+
 def batch_rows(columns: int) -> int:
     """Rows in a batch: enough to hide Python's overhead, few enough to keep memory flat."""
     return int(np.clip(2_000_000 // columns, 1024, 65_536))
@@ -124,9 +140,10 @@ def plain_name(name: str) -> str:
 
 
 def _plain_type(column: pa.Array) -> pa.Array:
-    """One type for all kinds of text, with a NaN as the null that its writer meant."""
+    """One type for text and one for dictionaries, with a NaN as the null that its writer meant."""
     if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
+        indices, values = column.indices.cast(pa.int32()), column.dictionary.cast(pa.string())
+        return pa.DictionaryArray.from_arrays(indices, values, safe=False)
     if column.type in (pa.large_string(), pa.string_view(), pa.null()):
         return column.cast(pa.string())
     if pa.types.is_floating(column.type) and np.isnan(pc.sum(column, min_count=0).as_py()):

@@ -3,18 +3,21 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churncore.arrays import Bools, Ints
 from churncore.config import DecimalMark
 from churncore.errors import ChurncastError
 from churncore.values.dates import DATE_PATTERN
 from churncore.values.numbers import number_pattern
-from churncore.values.text import MISSING_WORDS, as_text
+from churncore.values.text import MISSING_WORDS, as_category, as_text
 
 _DIGITS_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
+_FEW = 100
 
 
 class Shape(IntEnum):
@@ -62,30 +65,19 @@ class Shapes:
 
 def count_shapes(column: pa.Array) -> Shapes:
     """Count the shapes of a text column."""
+    rows = None
+    if pa.types.is_dictionary(column.type):
+        column = as_category(column)
+        rows = np.bincount(column.indices)
+        column, rows = column.dictionary.take(np.flatnonzero(rows)), rows[rows > 0]
     text = as_text(column)
     # With every digit made a 9, a column of numbers has few distinct cells left to match.
     coded = _with_nines(text).dictionary_encode()
-    distinct = coded.dictionary
-
-    def fits(pattern: str) -> np.ndarray:
-        return np.asarray(pc.match_substring_regex(distinct, pattern))
-
-    point, comma = fits(number_pattern(".")), fits(number_pattern(","))
-    either = point & comma
-    tests = [
-        np.asarray(pc.is_in(pc.utf8_lower(distinct), pa.array(MISSING_WORDS))),
-        fits("^09+$"),
-        either & fits(r"\."),
-        either & fits(","),
-        either,
-        point,
-        comma,
-        fits(DATE_PATTERN),
-    ]
-    shapes = np.select(tests, list(Shape)[:-1], Shape.TEXT).astype(np.int8)[
-        coded.indices.to_numpy()
-    ]
-    counts = {Shape(shape): int(n) for shape, n in enumerate(np.bincount(shapes)) if n}
+    distinct = coded.dictionary.sort()
+    # Batch after batch has the same few, and the patterns take longer to compile than to match.
+    known = _remembered(tuple(distinct.to_pylist())) if len(distinct) < _FEW else _shapes(distinct)
+    shapes = known[pc.index_in(coded.dictionary, distinct).to_numpy()][coded.indices.to_numpy()]
+    counts = {Shape(shape): int(n) for shape, n in enumerate(np.bincount(shapes, rows)) if n}
     examples = {shape: text[int(np.argmax(shapes == shape))].as_py() for shape in counts}
     return Shapes(Counter(counts), examples)
 
@@ -109,6 +101,30 @@ def decimal_mark(
         f"{file}: in {name!r}, {doubtful} could be {thousands} or {doubtful.replace(',', '.')}.\n"
         'Set data.decimal to the decimal mark, "." or ",".'
     )
+
+
+def _shapes(cells: pa.Array) -> Ints:
+    def fits(pattern: str) -> Bools:
+        return np.asarray(pc.match_substring_regex(cells, pattern))
+
+    point, comma = fits(number_pattern(".")), fits(number_pattern(","))
+    either = point & comma
+    tests = [
+        np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_WORDS))),
+        fits("^09+$"),
+        either & fits(r"\."),
+        either & fits(","),
+        either,
+        point,
+        comma,
+        fits(DATE_PATTERN),
+    ]
+    return np.select(tests, list(Shape)[:-1], Shape.TEXT).astype(np.int8)
+
+
+@lru_cache(maxsize=1024)
+def _remembered(cells: tuple[str, ...]) -> Ints:
+    return _shapes(pa.array(cells, pa.string()))
 
 
 def _with_nines(text: pa.Array) -> pa.Array:

@@ -26,6 +26,7 @@ MISSING_WORDS = (
     ".",
     r"\n",
 )
+_BLANK = pa.array([""])
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,11 @@ def as_text(column: pa.Array) -> pa.Array:
 
 def as_category(column: pa.Array) -> pa.Array:
     """Any column as a dictionary of trimmed text, with accents stored one way."""
-    coded = column.dictionary_encode(null_encoding="encode")
-    text = as_text(coded.dictionary)
+    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    text = pa.concat_arrays([as_text(coded.dictionary), _BLANK])
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pa.array([unicodedata.normalize("NFC", value) for value in text.to_pylist()])
-    return pa.DictionaryArray.from_arrays(coded.indices, text)
+    return pa.DictionaryArray.from_arrays(coded.indices.fill_null(len(text) - 1), text, safe=False)
 
 
 def parse_distinct(column: pa.Array, parse: Callable[[str], float | None]) -> Parsed:

@@ -12,7 +12,9 @@ def frame():
     random = np.random.default_rng(0)
     risk = random.normal(size=3000)
     stay, seen = random.exponential(30 * np.exp(-risk)), random.uniform(0, 60, 3000)
-    return pd.DataFrame({"tenure": np.minimum(stay, seen).round(), "left": stay <= seen, "risk": risk})
+    return pd.DataFrame(
+        {"tenure": np.minimum(stay, seen).astype(int), "left": stay <= seen, "risk": risk}
+    )
 
 
 @pytest.fixture

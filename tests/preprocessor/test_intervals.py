@@ -44,7 +44,9 @@ def test_each_calendar_renewal_gets_a_narrow_interval(read, random, starts):
         [s + pd.DateOffset(years=int(n)) for s, n in zip(starts, years, strict=True)]
     )
     summary, _ = read(subscriptions(starts, ends).to_csv(index=False), subscriptions=DATES)
-    assert {(364, 365), (365, 366), (729, 731), (1094, 1096), (1460, 1461)} <= set(pairwise(summary.intervals))
+    assert {(364, 365), (365, 366), (729, 731), (1094, 1096), (1460, 1461)} <= set(
+        pairwise(summary.intervals)
+    )
     assert summary.observed_from is None
 
 
