@@ -9,22 +9,8 @@ HERE = Path(__file__).parent
 PACKAGES = ("churncast", "churncore", "preprocessor", "serving", "trainer")
 
 EXTRAS = {
-    "gpu": ['tensorflow[and-cuda]; sys_platform == "linux"'],
-}
-# Tools for working on churncast itself, which `all` leaves out.
-DEVELOPMENT = {
-    "test": [
-        "build",
-        "import-linter",
-        "lifelines",
-        "mypy",
-        "pandas",
-        "pytest",
-        "ruff",
-        "scikit-survival",
-        "types-PyYAML",
-    ],
-    "benchmarks": ["hazardous", "pycox", "scikit-survival", "torch"],
+    "plot": ["matplotlib>=3.9"],
+    "sklearn": ["scikit-learn>=1.6"],
 }
 
 setup(
@@ -42,6 +28,7 @@ setup(
         "google-crc32c>=1.7",
         "keras>=3.16",
         "numpy>=2.1",
+        "optuna>=4",
         "pyarrow>=26",
         "pydantic>=2.11",
         "PyYAML>=6",
@@ -53,7 +40,6 @@ setup(
     extras_require={
         **EXTRAS,
         "all": sorted({requirement for extra in EXTRAS.values() for requirement in extra}),
-        **DEVELOPMENT,
     },
     entry_points={"console_scripts": ["churncast = churncast.cli:main"]},
 )
