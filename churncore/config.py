@@ -1,9 +1,10 @@
 """The settings of a job."""
 
+from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from churncore.errors import suggestion
 
@@ -168,6 +169,8 @@ class Model(Section):
     """How many networks are averaged."""
     hidden: Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=8)] | None = None
     """Widths of the hidden layers. `[]` gives an additive model."""
+    waves: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Share of the first layer's units that are periodic. The others are ReLUs."""
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     """Share of hidden units dropped in training."""
     l2: Annotated[float, Field(ge=0)] | None = None
@@ -189,6 +192,9 @@ class Training(Section):
     """Keep the weights that did best on held-out customers, and stop when they stop improving."""
 
 
+_TUNABLE: dict[str, type[Section]] = {"model": Model, "training": Training}
+
+
 class Learning(Section):
     """How a model is learnt from records."""
 
@@ -196,6 +202,65 @@ class Learning(Section):
     training: Training = Training()
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the split and the training."""
+
+    def changed(self, settings: Mapping[str, Any]) -> Self:
+        """A copy with other values for keys such as `model.l2`."""
+        sections = {name: getattr(self, name).model_dump() for name in _TUNABLE}
+        for key, value in settings.items():
+            section, _, name = key.partition(".")
+            sections[section][name] = value
+        return self.model_copy(update={n: _TUNABLE[n](**values) for n, values in sections.items()})
+
+
+class Range(Section):
+    """The values from `low` to `high`."""
+
+    low: float
+    high: float
+    log: bool = False
+    """Search evenly on a log scale."""
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be at most high, and above 0 on a log scale")
+        return self
+
+
+class Tuning(Section):
+    """The search of `churncast tune`."""
+
+    trials: Count = 20
+    """How many sets of settings to try. The first is the config as it stands."""
+    space: Annotated[
+        dict[str, Range | Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)
+    ] = {
+        "model.hidden": [[32], [96], [48, 48], [96, 96]],
+        "model.l2": Range(low=0.1, high=30, log=True),
+        "model.dropout": [0, 0.1, 0.2, 0.4],
+        "model.ramps": [2, 4, 8, 16],
+        "training.learning_rate": Range(low=1e-3, high=2e-2, log=True),
+    }
+    """For keys under `model` and `training`: a list of choices, or `{low: , high: , log: }`."""
+
+    @model_validator(mode="after")
+    def _holds_valid_settings(self) -> Self:
+        keys = [f"{name}.{key}" for name, kind in _TUNABLE.items() for key in kind.model_fields]
+        for key, choice in self.space.items():
+            if key not in keys:
+                raise ValueError(f"space: unknown key {key!r}. {suggestion(key, keys)}")
+            for value in choice if isinstance(choice, list) else (choice.low, choice.high):
+                try:
+                    Learning().changed({key: value})
+                except ValidationError as error:
+                    fault = error.errors()[0]["msg"]
+                    raise ValueError(f"space: {key} cannot be {value}. {fault}") from None
+        return self
+
+    @staticmethod
+    def is_whole(key: str) -> bool:
+        """Whether a key takes only whole numbers."""
+        return key in ("model.members", "model.ramps", "training.epochs", "training.batch_size")
 
 
 class Settings(Learning):
@@ -216,5 +281,6 @@ class Config(Settings):
     """A whole job."""
 
     data: Data
+    tuning: Tuning = Tuning()
     output: str = "runs/churn"
     """The folder for records, the model and its results."""

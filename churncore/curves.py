@@ -39,7 +39,7 @@ class Curves:
         return self if mask.all() else Curves(self.knots, self.logs.compress(mask, axis=1))
 
     def log_survival(self, time: Floats | float) -> Floats:
-        """log S at one time for all, or at a time for each customer."""
+        """Log S at one time for all, or at a time for each customer."""
         stretch = np.searchsorted(self.knots[1:-1], time)
         share = (time - self.knots[stretch]) / np.diff(self.knots)[stretch]
         if np.ndim(time):

@@ -27,6 +27,17 @@ def shortened(value: object) -> str:
 
 
 @contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Say which extra to install if an import fails."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f'This needs {error.name}. In the churncast folder, run: pip install ".[{name}]"'
+        ) from None
+
+
+@contextmanager
 def unwrapped() -> Iterator[None]:
     """Raise our own error in place of one that a pipeline runner has wrapped around it."""
     try:

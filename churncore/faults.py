@@ -36,7 +36,7 @@ class FaultCounts:
     def refuse_past(self, share: float, rows: int, listed_in: str | None = None) -> None:
         """Stop if mistakes make up more than this share of the rows."""
         if (bad := self._mistakes.total()) > share * rows:
-            head = f"{bad:,} of {rows:,} rows are bad, more than {100 * share:g}% (data.max_bad_share)."
+            head = f"{bad:,} of {rows:,} rows are bad, over {100 * share:g}% (data.max_bad_share)."
             tail = [f"They are listed in {listed_in}."] if listed_in else []
             raise ChurncastError("\n".join([head, *self.explained(), *tail]))
 

@@ -42,7 +42,7 @@ def censoring_curve(duration: Floats, event: Bools) -> StepCurve:
     """The chance of still being observed after t. At a tie, those who left went first."""
     times, censored = np.unique(duration[~event], return_counts=True)
     later = len(duration) - np.searchsorted(np.sort(duration), times, "right")
-    return StepCurve(times, np.cumprod(later / (later + censored)))
+    return StepCurve(times, np.cumprod(later / (later + censored), dtype=float))
 
 
 def grid_hazards(label_sums: Floats, intervals: Sequence[float]) -> Floats:
@@ -59,4 +59,4 @@ def grid_hazards(label_sums: Floats, intervals: Sequence[float]) -> Floats:
     rate = (failed[late].sum() + 0.5) / max(exposure[late].sum(), width[late][0])
     hazards = (failed - np.expm1(-rate * width)) / (failed + survived + 1)
     hazards[: np.argmax(exposure > 0)] = 0
-    return np.clip(hazards, _SMALLEST_HAZARD, 1 - _SMALLEST_HAZARD)
+    return np.asarray(np.clip(hazards, _SMALLEST_HAZARD, 1 - _SMALLEST_HAZARD))

@@ -80,7 +80,7 @@ class Summary(Stored):
 
     def fingerprint(self) -> str:
         """What stays the same when the same table is preprocessed again in the same way."""
-        files = {split: {"files"} for split in SPLITS}
+        files: Any = {split: {"files"} for split in SPLITS}
         text = self.model_dump_json(exclude={"splits": files, "horizons": True, "threshold": True})
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -94,7 +94,8 @@ class Summary(Stored):
         yield from self.notes
         if self.dropped:
             reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())
-            yield f"Set aside {self.rows_read - self.rows:,} of {self.rows_read:,} rows ({reasons})."
+            dropped = self.rows_read - self.rows
+            yield f"Set aside {dropped:,} of {self.rows_read:,} rows ({reasons})."
 
     def manifest(self) -> Manifest:
         """The manifest of a model that is trained on these records."""
@@ -170,7 +171,7 @@ def _read(kind: type[S], path: str, newest: int, cure: str) -> S:
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (
             _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -79,7 +79,7 @@ def observe(
     faults = Faults(rows)
     reader = OutcomeReader(schema, faults, labelled)
     outcomes = reader.read()
-    if labelled and schema.columns.id:
+    if labelled and schema.columns.id and schema.columns.id in rows.cells.schema.names:
         faults.add(np.asarray(pc.equal(ids, "")), "missing id", schema.columns.id, "Fill it in.")
     columns = {
         ID: ids,

@@ -83,7 +83,7 @@ class OutcomeReader:
         add(np.isnan(start), "missing start", columns.start, _MEND)
         add(end < start, "end before start", columns.end, _MEND)
         event = end <= as_of
-        if columns.active in self._present:
+        if columns.active and columns.active in self._present:
             left = self._left(columns.active, yes_means_left=False)
             # Someone paid up to the as-of day itself may be marked either way.
             wrong = (left == 0) & (end < as_of)

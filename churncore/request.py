@@ -12,6 +12,10 @@ class Request(Section):
     horizons: Times | None = None
     threshold: Threshold | None = None
     as_of: date | None = None
+    spread: bool = False
+    """Add the lowest and highest `churn_<h>` among the members."""
+    explain: bool = False
+    """Add the three features that raise each customer's risk most."""
     date_format: str | None = None
     decimal: DecimalMark | None = None
 

@@ -9,7 +9,11 @@ BLOCKS, BLOCK_ROWS = 32, 256
 
 
 class Scorer(Protocol):
-    """The trainer builds this, and serving calls it, whether it is in memory or was loaded."""
+    """The trainer builds this, and serving calls it, whether it is in memory or was loaded.
+
+    Among the numbers, NaN is a missing value and infinity stands for the average one. So does a
+    category's code for an unseen value.
+    """
 
     lookups: Sequence[Callable[[Any], Any]]
     """For each category: from texts to codes."""

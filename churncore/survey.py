@@ -138,7 +138,8 @@ def latest_date(survey: Survey, columns: Columns, part: Part, at_least: date | N
     if not flagged and max(ends, default=0) > max(starts) + _DAYS_OF_DOUBT:
         raise ChurncastError(
             f"{part.file}: the latest start is {date_of(max(starts))} but the latest end is "
-            f"{date_of(max(ends))}, so late ends may have happened or may only be scheduled.\n{cure}"
+            f"{date_of(max(ends))}, so late ends may have happened or may only be scheduled."
+            f"\n{cure}"
         )
     # One mistyped year would lengthen the stay of every active customer.
     everyone = starts + ends

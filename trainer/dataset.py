@@ -11,9 +11,9 @@ from churncore.arrays import Floats
 from churncore.console import progress
 from churncore.errors import ChurncastError
 from churncore.labels import build_labels
+from churncore.manifest import Manifest, SplitName, Summary
 from churncore.observations import Observations
 from churncore.parallel import ordered_map
-from churncore.manifest import Manifest, SplitName, Summary
 from churncore.records import feature_fields
 from churncore.schema import ID, LABELS
 from trainer.encoding import Coding
@@ -57,13 +57,13 @@ def _packed(coding: Coding, features: Mapping[str, Any]) -> Block:
     survived, failed = tf.split(features[LABELS], 2, axis=1)
     customers = tf.cast(tf.strings.to_hash_bucket_fast(features[ID], 2**31 - 1), tf.int32)
     tensors = Tensors(*coding.call(features), tf.cast(survived - failed, tf.float16), customers)
-    return tensors, tf.reduce_sum(features[LABELS], axis=0)
+    return tensors, tf.reduce_sum(tf.cast(features[LABELS], tf.float64), axis=0)
 
 
 def _gathered(blocks: Iterable[Block], rows: int, manifest: Manifest) -> Dataset:
     """Blocks that have this many rows in all, as one dataset."""
     padded, intervals = (-(-rows // LONGEST_RUN) + 1) * LONGEST_RUN, len(manifest.intervals)
-    arrays = [
+    arrays: list[np.ndarray] = [
         np.zeros((padded, len(manifest.table.keys("number"))), np.float32),
         np.zeros((padded, len(manifest.table.keys("category"))), np.int32),
         np.zeros((padded, intervals), np.float16),

@@ -1,6 +1,7 @@
 """Keras layers that turn raw features into the network's inputs."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import keras
 import numpy as np
@@ -10,41 +11,48 @@ from churncore.manifest import Manifest
 from churncore.statistics import NumberStatistics
 
 _CLIPPED_AT = 4.0  # standard deviations
+# An input's scale sets how soon training uses it. A line should come before a ramp's bends,
+# and a two-valued category should weigh as much as a z-score.
+_RAMP_HEIGHT = 0.5
+_ONE_HOT_HEIGHT = 2.0
 
 
 class NumberEncoding(keras.layers.Layer):
-    """Each number as a clipped z-score, ramps between its quantiles, and a flag if it may be missing.
+    """Each number as a clipped z-score, ramps between quantiles, and a flag if it may be missing.
 
-    A ramp rises from 0 to 1 across one quantile bin, so a weighted sum of them is any piecewise-
-    linear function of the number. All are centred, and a missing number is at the centre.
+    A ramp rises across one quantile bin and is flat elsewhere, so a weighted sum of them is any
+    piecewise-linear function of the number. All are centred, and a missing number is at the centre.
     """
 
     def __init__(self, statistics: Sequence[NumberStatistics], ramps: int) -> None:
         super().__init__()
-        self._count = len(statistics)
-        # Each piece is clip(x * slope + shift, floor, ceiling). Axes: what, piece, number.
-        pieces = np.zeros((5, 1 + ramps, self._count), np.float32)
+        # A piece is clip((x - origin) * slope + shift, floor, ceiling).
+        self._pieces = np.zeros((5, 1 + ramps, len(statistics)), np.float32)
+        self.variance = 0.0
         for index, number in enumerate(statistics):
             slope = 1 / number.deviation if number.deviation else 0
-            pieces[:, 0, index] = number.mean, slope, 0, -_CLIPPED_AT, _CLIPPED_AT
+            self._pieces[:, 0, index] = number.mean, slope, 0, -_CLIPPED_AT, _CLIPPED_AT
+            self.variance += bool(slope)
             quantiles = np.asarray(number.quantiles)
             knots = np.unique(quantiles[np.linspace(1, len(quantiles) - 2, ramps + 1).astype(int)])
-            for ramp in range(len(knots) - 1 if len(knots) > 2 else 0):
-                slope = 1 / (knots[ramp + 1] - knots[ramp])
-                mean = np.clip((quantiles - knots[ramp]) * slope, 0, 1).mean()
-                pieces[:, 1 + ramp, index] = knots[ramp], slope, -mean, -mean, 1 - mean
-        self._pieces = pieces
+            for ramp, (lower, upper) in enumerate(pairwise(knots) if len(knots) > 2 else (), 1):
+                slope = _RAMP_HEIGHT / (upper - lower)
+                values = np.clip((quantiles - lower) * slope, 0, _RAMP_HEIGHT)
+                mean = values.mean()
+                self._pieces[:, ramp, index] = lower, slope, -mean, -mean, _RAMP_HEIGHT - mean
+                self.variance += values.var()
         self._flagged = [index for index, number in enumerate(statistics) if number.missing]
-        self.width = pieces[0].size + len(self._flagged)
+        self.width = self._pieces[0].size + len(self._flagged)
         self.built = True
 
     def call(self, numbers: tf.Tensor) -> tf.Tensor:
         """From (numbers, rows) to (width, rows)."""
         origin, slope, shift, floor, ceiling = self._pieces[..., None]
-        missing = tf.math.is_nan(numbers)
         pieces = tf.maximum(tf.minimum((numbers - origin) * slope + shift, ceiling), floor)
-        flat = tf.reshape(tf.where(missing, 0.0, pieces), [origin.size, tf.shape(numbers)[1]])
-        flags = tf.gather(missing, tf.constant(self._flagged, tf.int32))
+        flat = tf.reshape(
+            tf.where(tf.math.is_finite(numbers), pieces, 0.0), [origin.size, tf.shape(numbers)[1]]
+        )
+        flags = tf.gather(tf.math.is_nan(numbers), tf.constant(self._flagged, tf.int32))
         return tf.concat([flat, tf.cast(flags, tf.float32)], axis=0)
 
 
@@ -112,6 +120,7 @@ class CategoryEncoding(keras.layers.Layer):
             / max(sum(counts.values()), 1)
             for counts in vocabularies
         ]
+        self.variance = sum(_ONE_HOT_HEIGHT**2 * (s * (1 - s)).sum() for s in self._shares)
         self._unseen = [len(counts) for counts in vocabularies]
         self.width = sum(map(len, self._shares))
         self.built = True
@@ -122,5 +131,5 @@ class CategoryEncoding(keras.layers.Layer):
         for index, (shares, unseen) in enumerate(zip(self._shares, self._unseen, strict=True)):
             own = codes[index]
             hot = tf.cast(own == np.arange(len(shares), dtype=np.int32)[:, None], tf.float32)
-            blocks.append(tf.where(own == unseen, 0.0, hot - shares))
+            blocks.append(tf.where(own == unseen, 0.0, (hot - shares) * _ONE_HOT_HEIGHT))
         return blocks

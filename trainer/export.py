@@ -14,7 +14,7 @@ from churncore.manifest import MANIFEST, SAVED_MODEL, Manifest, as_json
 from churncore.records import OUTCOME_FIELDS, feature_fields
 from churncore.schema import ID
 from churncore.scorer import BLOCK_ROWS, BLOCKS
-from trainer.network import HazardNetwork
+from trainer.network import HazardNetwork, log_survival, member_log_survival, rates
 from trainer.tracing import traced
 
 
@@ -26,19 +26,19 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
     module.lookups = [
         traced(lookup.call, tf.TensorSpec([None], tf.string)) for lookup in network.coding.lookups
     ]
-    module.log_survival = _by_blocks(network, lambda logits: _log_mean(_member_logs(logits)))
-    module.member_log_survival = _by_blocks(network, _member_logs)
+    module.log_survival = _by_blocks(network, log_survival)
+    module.member_log_survival = _by_blocks(network, member_log_survival)
 
     # With no features, something must still say how many rows there are.
     fields = feature_fields(manifest.table) or {ID: OUTCOME_FIELDS[ID]}
     bucket_edges = [manifest.intervals.index(edge) for edge in manifest.buckets]
 
     def from_features(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        logs = tf.transpose(_log_mean(_member_logs(network.call(features))))
-        steps = logs - tf.pad(logs[:, :-1], [[0, 0], [1, 0]])
+        by_interval = log_survival(network.call(features))
+        logs = tf.transpose(by_interval)
         above = tf.gather(logs, bucket_edges, axis=1) > np.log(manifest.threshold)
         return {
-            "conditional_likelihoods": tf.exp(tf.minimum(steps, 0)),
+            "conditional_likelihoods": tf.transpose(tf.exp(-rates(by_interval))),
             "survival": tf.exp(logs),
             "predicted_classes": tf.reduce_sum(tf.cast(above, tf.int64), axis=1),
         }
@@ -64,22 +64,6 @@ def export(scorer: Any, manifest: Manifest, folder: str) -> None:
                 file.write(Path(local, name).read_bytes())
         storage.write_text(storage.join(draft.folder, MANIFEST), as_json(manifest))
         draft.publish_folder(index=MANIFEST)
-
-
-def _member_logs(logits: tf.Tensor) -> tf.Tensor:
-    """The log of the cumulative product of (1 - hazard)."""
-    # A product with a triangle of ones is a cumulative sum, and compiles to far quicker code.
-    members, intervals, _ = logits.shape
-    triangle = np.tril(np.ones((members, intervals, intervals), np.float32))
-    return tf.matmul(-triangle, tf.nn.softplus(logits))
-
-
-def _log_mean(logs: tf.Tensor) -> tf.Tensor:
-    """The log of the members' mean curve, which stays finite where the curves underflow."""
-    if logs.shape[0] == 1:
-        return logs[0]
-    highest = tf.reduce_max(logs, axis=0)
-    return highest + tf.math.log(tf.reduce_mean(tf.exp(logs - highest), axis=0))
 
 
 def _by_blocks(network: HazardNetwork, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:

@@ -1,26 +1,31 @@
 """Fitting a network: epochs, weight averaging and early stopping."""
 
-from collections.abc import Callable, Iterator
-from churncore.config import Learning
-from churncore.manifest import Manifest
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
-from churncore.arrays import Floats
-from churncore.console import progress
+from churncore.arrays import Bools, Floats, Ints
+from churncore.config import Learning
 from churncore.errors import ChurncastError
-from trainer.dataset import Dataset
-from trainer.network import HazardNetwork, X
-from trainer.recipe import recipe_for
 from churncore.kaplan_meier import grid_hazards
+from churncore.manifest import Manifest
+from trainer.dataset import Dataset
+from trainer.network import HazardNetwork
+from trainer.recipe import recipe_for
 from trainer.steps import Steps
+
+# Weights are averaged over about this last share of the steps, which does what a decaying learning
+# rate would without knowing when training will stop.
+_AVERAGED = 0.2
+# Averaging members cancels some of their overfitting, so each is kept a little past its own best.
+_PAST_THE_BEST = 1.3
 
 
 @dataclass(frozen=True)
 class Epoch:
-    """The mean loss for each row in one pass over the training split."""
+    """The mean loss of a row in one pass over the training split."""
 
     number: int
     loss: float
@@ -29,74 +34,107 @@ class Epoch:
 
 
 class Fit:
-    """A training in progress. Its whole state is `state`, so it can stop and go on elsewhere."""
+    """A training in progress."""
 
     def __init__(
         self, manifest: Manifest, train: Dataset, validation: Dataset, learning: Learning
     ) -> None:
-        seed = learning.seed
-        recipe = recipe_for(train.rows, learning.model, learning.training)
-        self.network = network = HazardNetwork(manifest, recipe, seed)
-        network.start_at(grid_hazards(train.label_sums, manifest.intervals))
-        self._network, self._recipe, self._train = network, recipe, train
-        self._validation = validation if recipe.members == 1 and validation.rows else None
-        self._folded = recipe.early_stopping and self._validation is None
-        self._steps = Steps(network, recipe, train, seed, self._folded)
-        self._average, self._best = network.get_weights(), network.get_weights()
-        self._held_out = np.zeros((0, recipe.members))
+        self.data, self.seed = (train, validation), learning.seed
+        self.recipe = recipe = recipe_for(manifest, train, learning.model, learning.training)
+        self.network = HazardNetwork(manifest, recipe, self.seed)
+        self.network.start_at(grid_hazards(train.label_sums, manifest.intervals))
+        self._validated = recipe.members == 1 and validation.rows > 0
+        self._folded = recipe.early_stopping and not self._validated
+        self._steps = Steps(self.network, recipe, train, self.seed, self._folded)
+        self._average, self._kept = self.network.get_weights(), self.network.get_weights()
         self._losses = np.zeros(0)
+        self._held_out = np.zeros((0, recipe.members))
 
     @property
     def history(self) -> list[Epoch]:
         """The epochs so far."""
-        scored = self._folded or self._validation is not None
+        scored = self._folded or self._validated
         return [
             Epoch(number, float(loss), float(held.mean()) if scored else None)
             for number, (loss, held) in enumerate(zip(self._losses, self._held_out, strict=True), 1)
         ]
 
     def epochs(self) -> Iterator[Epoch]:
-        """Train to the end, and leave the network with its best weights."""
+        """Train to the end, and leave the network with the weights to keep."""
         while not self._finished():
             self._epoch()
             yield self.history[-1]
-        self._network.set_weights(self._best)
+        self.network.set_weights(self._kept)
 
-    def _finished(self) -> bool:
-        if len(self._losses) >= self._recipe.epochs:
-            return True
-        if not self._recipe.early_stopping or not len(self._losses):
-            return False
-        waited = len(self._losses) - 1 - self._watched().argmin(axis=0)
-        return bool(waited.min() >= X.get("patience", 10))
+    def loss_so_far(self, data: Dataset) -> float:
+        """The mean loss of the model that stopping now would give."""
+        with self._wearing(self._kept):
+            return self._steps.score(data)
 
-    def _watched(self):
-        if X.get("shared"):
-            return np.broadcast_to(self._held_out.mean(1, keepdims=True), self._held_out.shape)
-        return self._held_out
+    def state(self) -> dict[str, np.ndarray]:
+        """All that `restore` needs to go on from the end of this epoch."""
+        optimizer = [variable.numpy() for variable in self._steps.optimizer.variables]
+        lists = self.network.get_weights(), self._average, self._kept, optimizer
+        arrays = {f"{i}_{j}": array for i, some in enumerate(lists) for j, array in enumerate(some)}
+        return arrays | {"losses": self._losses, "held_out": self._held_out}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Go on from a state of the same training."""
+        count, variables = len(self._kept), self._steps.optimizer.variables
+        weights, self._average, self._kept = (
+            [state[f"{i}_{j}"] for j in range(count)] for i in range(3)
+        )
+        self.network.set_weights(weights)
+        for index, variable in enumerate(variables):
+            variable.assign(state[f"3_{index}"])
+        self._losses, self._held_out = state["losses"], state["held_out"]
 
     def _epoch(self) -> None:
-        network, steps = self._network, self._steps
-        sums = np.zeros((2, network.members))
-        for taken, some in steps.epoch(len(self._losses)):
-            sums += some
-            done = int(steps.optimizer.iterations.numpy())
-            share = min(1, taken / (X.get("ema", 0.2) * done))
-            for average, weight in zip(self._average, network.get_weights(), strict=True):
+        sums = np.zeros((2, self.recipe.members))
+        for steps, losses in self._steps.epoch(len(self._losses)):
+            sums += losses
+            share = min(1, steps / (_AVERAGED * int(self._steps.optimizer.iterations.numpy())))
+            for average, weight in zip(self._average, self.network.get_weights(), strict=True):
                 average += share * (weight - average)
         if not np.isfinite(sums).all():
             raise ChurncastError("Training diverged. Lower training.learning_rate.")
-        held_out = sums[1] / np.maximum(steps.held_rows, 1)
-        if self._validation is not None:
-            current = network.get_weights()
-            network.set_weights(self._average)
-            held_out = steps.score(self._validation)
-            network.set_weights(current)
-        self._losses = np.append(
-            self._losses, sums[0].sum() / (self._train.rows - steps.held_rows).sum()
-        )
+
+        train, validation = self.data
+        held_rows = self._steps.held_rows
+        held_out: Floats = sums[1] / np.maximum(held_rows, 1)
+        if self._validated:
+            with self._wearing(self._average):
+                held_out[:] = self._steps.score(validation)
         self._held_out = np.vstack([self._held_out, held_out])
-        watched = self._watched()
-        better = (watched[-1] <= watched.min(axis=0)) | (not self._recipe.early_stopping)
-        for best, average in zip(self._best, self._average, strict=True):
-            best[better] = average[better]
+        trained_rows = max((train.rows - held_rows).sum(), 1)
+        self._losses = np.append(self._losses, sums[0].sum() / trained_rows)
+        members = self._still_kept()
+        for kept, average in zip(self._kept, self._average, strict=True):
+            kept[members] = average[members]
+
+    def _best_epochs(self) -> Ints:
+        return np.asarray(self._held_out.argmin(axis=0) + 1)
+
+    def _still_kept(self) -> Bools:
+        """The members for which this epoch's weights replace those kept so far."""
+        if not self.recipe.early_stopping:
+            return np.ones(self.recipe.members, bool)
+        past = _PAST_THE_BEST if self.recipe.members > 1 else 1
+        return len(self._losses) <= np.round(past * self._best_epochs())
+
+    def _finished(self) -> bool:
+        done, patience = len(self._losses), self.recipe.patience
+        if done >= self.recipe.epochs:
+            return True
+        if not self.recipe.early_stopping or done <= patience:
+            return False
+        best_then = self._held_out[:-patience].min(axis=0)
+        gains = best_then - self._held_out.min(axis=0)
+        return bool((gains <= self.recipe.least_gain * best_then).all())
+
+    @contextmanager
+    def _wearing(self, weights: list[np.ndarray]) -> Iterator[None]:
+        own = self.network.get_weights()
+        self.network.set_weights(weights)
+        yield
+        self.network.set_weights(own)

@@ -12,7 +12,7 @@ from trainer.fit import Epoch
 
 @contextmanager
 def tensorboard(folder: str) -> Iterator[Callable[[Epoch], None]]:
-    """Give a function that logs an epoch. Each training has a folder, so that they can be compared."""
+    """Give a function that logs an epoch. Each training gets a folder of its own."""
     run = storage.join(folder, datetime.now(UTC).strftime("%Y%m%d-%H%M%S"))
     writer = tf.summary.create_file_writer(run, flush_millis=2000)
 

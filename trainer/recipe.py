@@ -6,6 +6,14 @@ from typing import Literal
 import numpy as np
 
 from churncore.config import Model, Training
+from churncore.manifest import Manifest
+from trainer.dataset import Dataset
+
+_SCARCE_EVENTS, _AMPLE_EVENTS = 10_000, 150_000
+_USUAL_FEATURES = 40
+_MOST_RAMPS = 600
+_MOST_ROWS_SEEN = 40_000_000
+_STEPS_IN_AN_EPOCH = 20
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,7 @@ class Recipe:
     kind: Literal["flexible", "proportional"]
     members: int
     hidden: list[int]
+    waves: float
     dropout: float
     l2: float
     ramps: int
@@ -22,22 +31,35 @@ class Recipe:
     batch_size: int
     learning_rate: float
     early_stopping: bool
+    patience: int
+    least_gain: float = 1e-4
+    """Training stops when `patience` epochs have taken less than this share off the loss."""
 
 
-def recipe_for(rows: int, model: Model, training: Training) -> Recipe:
-    """The defaults for this many training rows, overridden by what the config sets."""
-    small = rows < 100_000
+def recipe_for(manifest: Manifest, train: Dataset, model: Model, training: Training) -> Recipe:
+    """The defaults for this training split, overridden by what the config sets."""
+    rows, events = train.rows, train.label_sums[len(manifest.intervals) :].sum()
+    features, numbers = len(manifest.table.features), len(manifest.table.keys("number"))
+    # Events are what a model learns from. With few, it must be held back, and members cancel the
+    # noise in each other's weights. With many, members buy little and cost the most.
+    scarce = events < _SCARCE_EVENTS
+    width = max(1, features / _USUAL_FEATURES)
+    work = rows * width
+    members = 8 if work < 50_000 or (scarce and work < 200_000) else 4 if work < 250_000 else 1
+    hidden = [96, 48] if scarce else [64, 64]
     defaults = Recipe(
         kind=model.kind,
-        members=8 if small else 1,
-        hidden=[48, 48] if small else [64, 64],
-        dropout=0.2 if small else 0.0,
-        l2=3.0,
-        ramps=8 if small else 4,
-        epochs=100 if small else 20,
-        batch_size=int(np.clip(2 ** round(np.log2(rows / 20)), 32, 1024)),
-        learning_rate=3e-3,
+        members=members,
+        hidden=hidden if features else [],
+        waves=0.5 if scarce else 0.0,
+        dropout=0.3 if scarce else 0.1 if events < _AMPLE_EVENTS else 0.0,
+        l2=0.5 if scarce else 3.0,
+        ramps=min(8 if scarce else 4, _MOST_RAMPS // max(numbers, 1)),
+        epochs=int(np.clip(_MOST_ROWS_SEEN // rows, 3, 200)),
+        batch_size=int(np.clip(2 ** round(np.log2(rows / _STEPS_IN_AN_EPOCH)), 32, 1024)),
+        learning_rate=3e-3 / width**0.5,  # Adam moves every weight at once.
         early_stopping=training.early_stopping,
+        patience=int(np.clip(round(1500 / rows**0.5), 1, 12)),
     )
     chosen = model.model_dump(exclude_none=True) | training.model_dump(exclude_none=True)
     return replace(defaults, **chosen)

@@ -11,7 +11,7 @@ import tensorflow as tf
 from churncore.arrays import Floats, Ints
 from trainer.dataset import LONGEST_RUN, Dataset, Tensors, unpacked
 from trainer.loss import hazard_loss
-from trainer.network import HazardNetwork, X
+from trainer.network import HazardNetwork, log_survival, logit_of_rate, rates
 from trainer.recipe import Recipe
 from trainer.tracing import traced
 
@@ -35,7 +35,7 @@ class Steps:
         while self._run > 1 and self._batch < self._run * _FEWEST_RUNS_IN_A_BATCH:
             self._run //= 2
 
-        self._folds = X.get("folds", max(recipe.members, _FEWEST_FOLDS))
+        self._folds = max(recipe.members, _FEWEST_FOLDS)
         self._held_out = np.arange(recipe.members, dtype=np.int32) % self._folds
         if not folded:
             self._held_out[:] = self._folds
@@ -43,11 +43,7 @@ class Steps:
         self.held_rows = np.bincount(customers % self._folds, minlength=self._folds + 1)[
             self._held_out
         ]
-        self._decay = (
-            recipe.l2
-            / data.rows
-            * X.get("spread", 1) ** (np.linspace(-1, 1, recipe.members) * (recipe.members > 1))
-        ).astype(np.float32)[:, None, None]
+        self._penalties = network.penalties(recipe.l2)
 
         # Drawing dropout masks costs more than the rest of a step. Rows come in a new order each
         # epoch, so a few masks that are drawn once, and taken in turn, serve as well.
@@ -64,7 +60,7 @@ class Steps:
         self.optimizer = keras.optimizers.Adam(recipe.learning_rate)
         self.optimizer.build(self._weights)
         self._train = self._over_batches(self._step, (2, recipe.members))
-        self._score = self._over_batches(self._losses, (recipe.members,))
+        self._score = self._over_batches(self._loss, ())
 
     def epoch(self, number: int) -> Iterator[tuple[int, Floats]]:
         """Pass over the data, giving each call's steps and its losses, summed for each member.
@@ -76,11 +72,11 @@ class Steps:
         for steps, picks in self._calls(self._data, random.permutation):
             yield steps, self._train(np.int32(steps), picks, self._data.tensors).numpy()
 
-    def score(self, data: Dataset) -> Floats:
-        """Each member's mean loss on other data."""
+    def score(self, data: Dataset) -> float:
+        """The mean loss, on other data, of the members' mean curve."""
         calls = self._calls(data, np.arange)
         sums = [self._score(np.int32(steps), picks, data.tensors) for steps, picks in calls]
-        return np.asarray(np.sum(sums, axis=0, dtype=float) / data.rows)
+        return float(np.sum(sums, dtype=float) / data.rows)
 
     def _calls(self, data: Dataset, order: Callable[[int], Ints]) -> Iterator[tuple[int, Ints]]:
         """Each call's number of steps, and the runs of each step. Padding fills the last."""
@@ -121,15 +117,13 @@ class Steps:
             losses = hazard_loss(*unpacked(batch.labels), logits)
         values = [weight.value for weight in self._weights]
         gradients = tape.gradient(losses, values, output_gradients=sides[0] / self._batch)
-        penalised = set(map(id, self._network.penalised))
         for index, weight in enumerate(self._weights):
-            if id(weight) in penalised:
-                gradients[index] = (
-                    tf.convert_to_tensor(gradients[index]) + self._decay * weight.value
-                )
+            if penalty := self._penalties.get(id(weight)):
+                pull = penalty / self._data.rows * weight.value
+                gradients[index] = tf.convert_to_tensor(gradients[index]) + pull
         self.optimizer.apply(gradients, self._weights)
         return tf.reduce_sum(sides * losses, axis=-1)
 
-    def _losses(self, batch: Tensors) -> tf.Tensor:
-        logits = self._network.logits(batch.numbers, batch.codes)
-        return tf.reduce_sum(hazard_loss(*unpacked(batch.labels), logits), axis=-1)
+    def _loss(self, batch: Tensors) -> tf.Tensor:
+        logs = log_survival(self._network.logits(batch.numbers, batch.codes))
+        return tf.reduce_sum(hazard_loss(*unpacked(batch.labels), logit_of_rate(rates(logs))))

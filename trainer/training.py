@@ -1,32 +1,50 @@
 """From a folder of records to a model folder."""
 
+from collections.abc import Callable
+
 from churncore import storage
 from churncore.config import Learning
 from churncore.console import progress
-from churncore.kaplan_meier import grid_hazards
-from churncore.manifest import Summary
-from trainer.dataset import from_records
+from churncore.manifest import Manifest, Summary
+from trainer.checkpoints import Checkpoint
+from trainer.dataset import Dataset, from_records
 from trainer.export import build_scorer, export
-from trainer.fit import Fit
+from trainer.fit import Epoch, Fit
 from trainer.logs import tensorboard
-from trainer.network import HazardNetwork
-from trainer.recipe import recipe_for
 
 
-def train(records: str, summary: Summary, output: str, settings: Learning) -> str:
-    """Train on the records, and write `model` and `logs` in the output folder."""
-    manifest = summary.manifest()
-    fit = Fit(
-        manifest, *(from_records(records, summary, s) for s in ("train", "validation")), settings
-    )
-    network = fit.network
-    recipe = fit._recipe
-    with (
-        tensorboard(storage.join(output, "logs")) as log,
-        progress("Training", recipe.epochs, "epochs") as advance,
-    ):
-        for epoch in fit.epochs():
+def train(records: str, summary: Summary, output: str, learning: Learning) -> str:
+    """Train on a folder of records, write `model` and `logs`, and give the model's folder."""
+    return train_on(summary.manifest(), *read_splits(records, summary), output, learning)
+
+
+def read_splits(records: str, summary: Summary) -> tuple[Dataset, Dataset]:
+    """The training and validation splits. Nothing in this package reads the test split."""
+    return from_records(records, summary, "train"), from_records(records, summary, "validation")
+
+
+def train_on(
+    manifest: Manifest, train: Dataset, validation: Dataset, output: str, learning: Learning
+) -> str:
+    """As `train`, on splits that have been read."""
+    fit = Fit(manifest, train, validation, learning)
+    checkpoint = Checkpoint(output, fit)
+    checkpoint.resume()
+    with tensorboard(storage.join(output, "logs")) as log:
+        for epoch in fit.history:
             log(epoch)
+        run_to_end(fit, log, lambda _: checkpoint.save())
+    folder = storage.join(output, "model")
+    export(build_scorer(fit.network, manifest), manifest, folder)
+    checkpoint.discard()
+    return folder
+
+
+def run_to_end(fit: Fit, *listeners: Callable[[Epoch], None]) -> None:
+    """Train with a progress bar, telling the listeners of each epoch."""
+    with progress("Training", fit.recipe.epochs, "epochs at most,") as advance:
+        advance(len(fit.history), "")
+        for epoch in fit.epochs():
+            for listener in listeners:
+                listener(epoch)
             advance(1, f"loss {epoch.loss:.4f}")
-    export(build_scorer(network, manifest), manifest, storage.join(output, "model"))
-    return storage.join(output, "model")

@@ -1,4 +1,4 @@
-"""Numbers as people write them: with either decimal mark, thousands, currency signs and percents."""
+"""Numbers as people write them: either decimal mark, thousands, currency signs and percents."""
 
 from contextlib import suppress
 

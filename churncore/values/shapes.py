@@ -1,4 +1,4 @@
-"""What the cells of a text column look like, counted so that its type is decided from all of them."""
+"""What the cells of a text column look like, counted so that all of them decide its type."""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -52,7 +52,7 @@ def test_the_result_does_not_depend_on_how_the_table_is_stored(
     for number, first in enumerate(range(0, len(table), 70_000)):
         pq.write_table(table.slice(first, 70_000), tmp_path / f"parts/{number}.parquet", 9000)
     sources = save(table, tmp_path / "c.csv"), tmp_path / "parts"
-    skipped = {"settings": True, "table": {"decimals"}, "splits": dict.fromkeys(SPLITS, {"files"})}
+    skipped = {"settings": True, "table": {"decimals"}, "splits": {s: {"files"} for s in SPLITS}}
     one, other = (jobs.preprocess(config_for(s, DATA)).model_dump(exclude=skipped) for s in sources)
     assert one == other
     assert len(ids_in(tmp_path / "out", "test")) == other["splits"]["test"]["rows"]

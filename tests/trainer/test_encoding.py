@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from preprocessor.features import number_statistics
+from trainer.encoding import CategoryEncoding, CategoryLookup, NumberEncoding
+
+
+def test_a_number_is_a_clipped_z_score_and_ramps_and_a_missing_one_is_at_the_centre():
+    statistics = number_statistics(np.append(np.linspace(0, 100, 10_001), np.nan))
+    encoded = NumberEncoding([statistics], ramps=2)(tf.constant([[25, 75, 3e38, np.nan]])).numpy()
+    z_scores, lower, upper, flags = encoded
+    assert z_scores == pytest.approx([-0.866, 0.866, 4, 0], abs=0.01)
+    assert lower - lower[2] == pytest.approx([-0.25, 0, 0, -0.125], abs=0.02)
+    assert upper - upper[2] == pytest.approx([-0.5, -0.25, 0, -0.375], abs=0.02)
+    assert flags.tolist() == [0, 0, 0, 1]
+
+
+def test_a_constant_number_is_nil():
+    encoding = NumberEncoding([number_statistics(np.full(9, 5.0))], ramps=4)
+    assert not encoding(tf.constant([[5, -3e38, np.inf]])).numpy().any()
+
+
+def test_a_lookup_ignores_case_and_outer_spaces():
+    texts = tf.constant(["pro", " ÉQUIPE ", "", "new", "Pro"])
+    assert CategoryLookup(["Pro", "", "Équipe"])(texts).numpy().tolist() == [0, 2, 1, 3, 0]
+
+
+def test_an_unseen_category_is_the_average_of_the_seen():
+    (block,) = CategoryEncoding([{"a": 3, "b": 1}])(tf.constant([[0, 1, 2]]))
+    assert block.numpy().T.tolist() == [[0.5, -0.5], [-1.5, 1.5], [0, 0]]

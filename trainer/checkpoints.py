@@ -1,0 +1,62 @@
+"""A training's state in a file, so that a killed one goes on where it stopped."""
+
+import hashlib
+import io
+import time
+import zlib
+from zipfile import BadZipFile
+
+import numpy as np
+
+from churncore import storage
+from churncore.console import note
+from churncore.drafts import drafting
+from trainer.fit import Fit
+
+# Saving may take this share of the time, which for most models is after every epoch.
+_SHARE_OF_THE_TIME = 0.05
+
+
+class Checkpoint:
+    """The checkpoint of one training. One with other data or settings never picks it up."""
+
+    def __init__(self, folder: str, fit: Fit) -> None:
+        self._path, self._fit = storage.join(folder, "checkpoint.npz"), fit
+        checksums = [
+            zlib.crc32(np.asarray(tensor).data) for data in fit.data for tensor in data.tensors
+        ]
+        identity = repr((checksums, fit.recipe, fit.seed, [w.shape for w in fit.network.weights]))
+        self._identity = hashlib.sha256(identity.encode()).hexdigest()
+        self._due = 0.0
+
+    def resume(self) -> None:
+        """Put the training in the saved state, if there is one."""
+        if not storage.is_file(self._path):
+            return
+        with storage.open_file(self._path) as file:
+            content = file.read()
+        try:
+            with np.load(io.BytesIO(content), allow_pickle=False) as saved:
+                state = {name: saved[name] for name in saved.files}
+        except (BadZipFile, ValueError, EOFError):
+            note(f"{self._path} is damaged, so training starts anew.")
+            return
+        if state.pop("identity", None) == self._identity:
+            self._fit.restore(state)
+            note(f"Resuming a stopped training after epoch {len(self._fit.history)}.")
+
+    def save(self) -> None:
+        """Save the state, unless the last save was a moment ago."""
+        if (started := time.monotonic()) < self._due:
+            return
+        content = io.BytesIO()
+        np.savez(content, allow_pickle=False, identity=self._identity, **self._fit.state())
+        with drafting(self._path) as draft:
+            with storage.create(draft.file) as file:
+                file.write(content.getbuffer())
+            draft.publish_file()
+        self._due = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
+
+    def discard(self) -> None:
+        """Delete the file, once the model is safely written."""
+        storage.delete(self._path)
