@@ -59,14 +59,15 @@ def forest(train: pd.DataFrame, seed: int) -> Predictor:
     duration = train["duration"].to_numpy()
     if len(np.unique(duration)) > len(grid):
         duration = grid[np.searchsorted(grid, duration)]
-    model = RandomSurvivalForest(200, min_samples_leaf=10, n_jobs=-1, random_state=seed)
+    leaf = max(10, len(train) // 300)
+    model = RandomSurvivalForest(200, min_samples_leaf=leaf, n_jobs=-1, random_state=seed)
     return _step_curves(
         model.fit(encode(train), Surv.from_arrays(train["event"], duration)), encode
     )
 
 
 def survival_boost(train: pd.DataFrame, seed: int) -> Predictor:
-    """hazardous's SurvivalBoost with its defaults."""
+    """Hazardous's SurvivalBoost with its defaults."""
     from hazardous import SurvivalBoost
 
     encode = encoder(train)
@@ -76,7 +77,7 @@ def survival_boost(train: pd.DataFrame, seed: int) -> Predictor:
 
 
 def logistic_hazard(train: pd.DataFrame, seed: int) -> Predictor:
-    """pycox's LogisticHazard: a 32-32 network, stopped early on a fifth of the rows."""
+    """Pycox's LogisticHazard: a 32-32 network, stopped early on a fifth of the rows."""
     import torch
     import torchtuples
     from pycox.models import LogisticHazard

@@ -15,7 +15,7 @@ from churncore.curves import bucket_names
 from churncore.request import Request
 
 TARGET = 2
-SAME_NETWORK = {"members": 1, "hidden": [64, 64]}
+SAME_NETWORK = {"members": 1, "hidden": [64, 64], "waves": 0, "ramps": 0}
 
 
 def with_pycox(model: object, source: Path, output: Path) -> None:

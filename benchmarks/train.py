@@ -15,7 +15,7 @@ from trainer.fit import Fit
 
 TARGET = 3
 EPOCHS = 5
-NETWORK = {"members": 1, "hidden": [64, 64], "dropout": 0}
+NETWORK = {"members": 1, "hidden": [64, 64], "waves": 0, "dropout": 0}
 TRAINING = {"batch_size": 1024, "epochs": EPOCHS + 1, "early_stopping": False}
 
 

@@ -6,14 +6,31 @@ from typing import TYPE_CHECKING, Any
 from churncore.errors import ChurncastError
 
 if TYPE_CHECKING:
-    from churncast import metrics
+    from churncast import metrics, simulation
+    from churncast.estimator import SurvivalEstimator
     from churncast.jobs import run
+    from churncast.model import Model, fit, load
 
 __version__ = "0.1.0"
-__all__ = ["ChurncastError", "metrics", "run"]
+__all__ = [
+    "ChurncastError",
+    "Model",
+    "SurvivalEstimator",
+    "fit",
+    "load",
+    "metrics",
+    "run",
+    "simulation",
+]
 
 # Names load on first use, so that the command line starts at once.
-_HOMES = {"run": "jobs"}
+_HOMES = {
+    "Model": "model",
+    "SurvivalEstimator": "estimator",
+    "fit": "model",
+    "load": "model",
+    "run": "jobs",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -74,6 +74,15 @@ def train(path: ConfigPath, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def tune(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Search for better settings, and train the best."""
+    config = load_config(path, overrides or ())
+    from churncast import printing, tuning
+
+    print(printing.tuned_text(tuning.tune(config)))
+
+
+@app.command()
 def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
     """Score the model on the test split, beside Kaplan-Meier."""
     config = load_config(path, overrides or ())
@@ -92,6 +101,12 @@ def predict(
     horizons: Annotated[str | None, typer.Option(help="Such as 30,90.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Survival that ends a bucket.")] = None,
     as_of: Annotated[str | None, typer.Option(help="The day of the data, as YYYY-MM-DD.")] = None,
+    spread: Annotated[
+        bool, typer.Option("--spread", help="Add the members' lowest and highest risk.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the three features that raise each risk most.")
+    ] = False,
     date_format: Annotated[str | None, typer.Option(help="Where dates are ambiguous.")] = None,
     decimal: Annotated[str | None, typer.Option(help="Where numbers are ambiguous.")] = None,
 ) -> None:
@@ -103,6 +118,8 @@ def predict(
         "horizons": None if horizons is None else horizons.split(","),
         "threshold": threshold,
         "as_of": as_of,
+        "spread": spread,
+        "explain": explain,
         "date_format": date_format,
         "decimal": decimal,
     }

@@ -53,6 +53,8 @@ class Metrics(Stored):
     """The times over which the Brier score is integrated."""
     brier: dict[str, Pair]
     churn: dict[str, LookBack]
+    importance: dict[str, float] = {}
+    """Permutation importance on the validation split, so that acting on it leaves the test fair."""
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,10 @@ def evaluate_curves(
     risk = -Remaining.after(curves, np.zeros(len(test))).lifetime(grid[-1])
     ranked = concordance(test.duration, test.event, risk, test.entry)
     stays = test.duration[test.event]
-    times = (
-        np.unique(np.linspace(*np.quantile(stays, _BRIER_RANGE), _BRIER_TIMES))
-        if len(stays)
-        else stays
-    )
+    times = stays
+    if len(stays):
+        first, last = np.quantile(stays, _BRIER_RANGE)
+        times = np.unique(np.linspace(first, last, _BRIER_TIMES))
     at_horizons = zip(
         manifest.horizons, *_briers(test, curves, plain, manifest.horizons), strict=True
     )
@@ -142,7 +143,7 @@ def _briers(
 
 def _active_before(test: Observations, horizon: float) -> Bools:
     then = test.censor_time - horizon
-    return (then >= test.entry) & ((test.duration > then) | (then == 0))
+    return np.asarray((then >= test.entry) & ((test.duration > then) | (then == 0)))
 
 
 def _look_back(test: Observations, curves: Curves, plain: _Plain, horizon: float) -> LookBack:

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from churncast.evaluation import Metrics, evaluate_curves
+from churncast.importance import permutation_importance
 from churncore import storage
 from churncore.config import Config
 from churncore.config_file import load_config, validated
@@ -27,6 +29,8 @@ from churncore.request import Request
 from churncore.tables.sources import open_source, source_files
 from churncore.tables.writing import writer_for
 from preprocessor.first_pass import Job
+
+_BATCHES_SHUFFLED = 16
 
 
 @dataclass(frozen=True)
@@ -110,6 +114,10 @@ def evaluate(config: Config) -> Metrics:
         outcomes.append(some.outcomes())
     trained = concatenate(list(read_records(summary.paths(records, "train"), None)))
     metrics = evaluate_curves(concatenate(outcomes), np.hstack(logs), trained, manifest)
+    if shards := summary.paths(records, "validation"):
+        some = concatenate(list(islice(read_records(shards, manifest.table), _BATCHES_SHUFFLED)))
+        importance = permutation_importance(network, some, config.seed)
+        metrics = metrics.model_copy(update={"importance": importance})
     write_whole(storage.join(config.output, "metrics.json"), as_json(metrics))
     return metrics
 

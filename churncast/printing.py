@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 from churncast.evaluation import Metrics, Pair
 from churncast.jobs import Run
+from churncast.tuning import Tuned
+from churncore.console import printable
 from churncore.manifest import Summary
+
+_SHOWN = 5
 
 
 def summary_text(summary: Summary) -> str:
@@ -33,7 +37,26 @@ def metrics_text(metrics: Metrics) -> str:
     for horizon, back in metrics.churn.items():
         rows.append(row(f"Brier score of churn_{horizon}", back.brier))
         rows.append(row(f"  leavers expected ({back.left:,} left)", back.expected, digits=0))
-    return table_text(rows)
+    important = [[printable(name), f"{rise:.4f}"] for name, rise in metrics.importance.items()]
+    head = ["Most important features", "rise in loss when shuffled"]
+    tables = [rows, [head, *important[:_SHOWN]]] if important else [rows]
+    return "\n\n".join(map(table_text, tables))
+
+
+def tuned_text(tuned: Tuned) -> str:
+    """The best trial beside the first, and where the results are."""
+
+    def cell(value: object) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    pair = tuned.trials[0], tuned.best
+    rows = [
+        ["", "as configured", f"best (trial {tuned.best.number})"],
+        ["validation loss", *(f"{trial.validation_loss or 0:.4f}" for trial in pair)],
+        *([key, *(cell(trial.settings[key]) for trial in pair)] for key in tuned.best.settings),
+    ]
+    places = f"Trials:      {tuned.table}\nBest config: {tuned.config}\nModel:       {tuned.model}"
+    return f"{table_text(rows)}\n\n{places}"
 
 
 def run_text(run: Run) -> str:

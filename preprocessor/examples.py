@@ -7,6 +7,7 @@ The bytes before a text depend only on its length, so they are made once for eac
 import struct
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -36,15 +37,14 @@ def encode_records(observations: Observations, intervals: Sequence[float]) -> It
     frames = [_frame(size) for size in sizes.dictionary.to_pylist()]
     heads = pa.array((head for head, _ in frames), pa.binary()).take(sizes.indices)
     corrections = np.array([correction for _, correction in frames], "<u4")[sizes.indices]
-    outcomes = observations.entry, observations.duration, observations.event
+    entry, duration, event = observations.entry, observations.duration, observations.event
 
     checksum = b""
     for first in range(0, len(batch), _ROWS_AT_ONCE):
         rows, count = slice(first, first + _ROWS_AT_ONCE), min(_ROWS_AT_ONCE, len(batch) - first)
         for name, values in numbers.items():
             fields[name][:count] = values[rows]
-        entry, duration, event = (column[rows] for column in outcomes)
-        fields[LABELS][:count] = build_labels(entry, duration, event, intervals)
+        fields[LABELS][:count] = build_labels(entry[rows], duration[rows], event[rows], intervals)
         records = _joined(heads[rows], text_entries[rows], cells[:count])
         sums = _masked(_crcs(records.to_numpy(zero_copy_only=False)) ^ corrections[rows])
 
@@ -61,7 +61,8 @@ def _number_entries(columns: dict[str, np.ndarray], labels: int) -> tuple[pa.Arr
     """Rows of map entries for these columns and the labels: as bytes, and as fields to fill in."""
     # A flag is an int64, which then fits in one byte.
     types = {name: np.dtype("u1" if v.dtype == bool else "<f4") for name, v in columns.items()}
-    template, layout = b"", {}
+    template = b""
+    layout: Any = {}
     for name, dtype in (types | {LABELS: np.dtype(("<f4", (labels,)))}).items():
         template += _entry_prefix(
             name, _INT64_LIST if dtype == "u1" else _FLOAT_LIST, dtype.itemsize

@@ -23,7 +23,7 @@ def number_statistics(values: Floats) -> NumberStatistics:
         known = np.zeros(1)
 
     def at(levels: Floats) -> Floats:
-        return known[np.round(levels * (len(known) - 1)).astype(int)]
+        return np.asarray(known[np.round(levels * (len(known) - 1)).astype(int)])
 
     low, high = at(np.array([0.01, 0.99]))
     tame = np.clip(known, low, high) if low < high else known

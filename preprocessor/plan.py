@@ -134,8 +134,8 @@ def _with_late_entry(
     first_start = date_of(day_of(outcome.as_of) - sample.censor_time.max())
     note = (
         f"Starts go back to {first_start}, but nobody left before {date_of(first_end)}, although "
-        f"later rates imply many. The export seems to lack earlier leavers, so observed_from is set "
-        f"to {date_of(first_end)}. If it is complete, set observed_from to the first start."
+        "later rates imply many. The export seems to lack earlier leavers, so observed_from is "
+        f"set to {date_of(first_end)}. If nobody is missing, set it to the first start."
     )
     return schema.with_dates(observed_from=date_of(first_end)), [note]
 

@@ -15,6 +15,7 @@ from churncore.errors import ChurncastError, unwrapped
 from churncore.manifest import Manifest
 from churncore.parallel import ordered_map
 from churncore.records import SUFFIX
+from churncore.request import Request
 from churncore.runners import beam_arguments
 from churncore.schema import ID, Schema
 from churncore.survey import Survey, merge_surveys
@@ -22,6 +23,7 @@ from churncore.tables.parts import Part
 from churncore.tables.pieces import read_pieces, write_piece
 from churncore.tables.sources import open_source, source_files
 from churncore.tables.writing import write_table
+from serving.inputs import input_names, input_schema, survey_input
 from serving.network import Network, load_network
 from serving.predictions import (
     Account,
@@ -31,8 +33,6 @@ from serving.predictions import (
     predict_rows,
 )
 from serving.record_files import read_records
-from churncore.request import Request
-from serving.inputs import input_names, input_schema, survey_input
 
 T = TypeVar("T")
 
@@ -45,6 +45,7 @@ class _Job:
 
     model: str
     manifest: Manifest
+    request: Request
     source: str
     draft: Draft
 
@@ -53,13 +54,13 @@ def predict(model: str, manifest: Manifest, source: str, output: str, request: R
     """Write a prediction for every row of `source` to the file `output`, in the input's order."""
     files = source_files(source)
     with drafting(output) as draft, unwrapped(), beam.Pipeline(argv=beam_arguments()) as pipeline:
-        job = _Job(model, request.applied_to(manifest), source, draft)
+        job = _Job(model, request.applied_to(manifest), request, source, draft)
         if records := [file for file in files if file.lower().endswith((SUFFIX, f"{SUFFIX}s"))]:
             if request.as_of:
                 raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
             accounts = _from_records(pipeline, records, job)
         else:
-            accounts = _from_table(pipeline, open_source(source), job, request)
+            accounts = _from_table(pipeline, open_source(source), job)
         _ = (
             accounts
             | "Merge accounts" >> beam.CombineGlobally(merge_accounts).without_defaults()
@@ -67,14 +68,14 @@ def predict(model: str, manifest: Manifest, source: str, output: str, request: R
         )
 
 
-def _from_table(pipeline: beam.Pipeline, parts: list[Part], job: _Job, request: Request) -> Any:
+def _from_table(pipeline: beam.Pipeline, parts: list[Part], job: _Job) -> Any:
     numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
     schema = AsSingleton(
         numbered
         | "Drop numbers" >> beam.Values()
         | "Survey" >> beam.Map(survey_input, job.manifest.table)
         | "Merge surveys" >> beam.CombineGlobally(merge_surveys).without_defaults()
-        | "Decide formats" >> beam.Map(_decide, parts[0], job, request)
+        | "Decide formats" >> beam.Map(_decide, parts[0], job)
     )
     return numbered | "Score" >> beam.Map(_score_part, schema, job, parts[0].file != parts[-1].file)
 
@@ -85,8 +86,8 @@ def _from_records(pipeline: beam.Pipeline, files: list[str], job: _Job) -> Any:
     return numbered | "Score" >> beam.Map(_score_records, job)
 
 
-def _decide(survey: Survey, part: Part, job: _Job, request: Request) -> Schema:
-    schema = input_schema(survey, job.manifest.table, part, request)
+def _decide(survey: Survey, part: Part, job: _Job) -> Schema:
+    schema = input_schema(survey, job.manifest.table, part, job.request)
     for text in input_notes(schema, part):
         note(text)
     return schema
@@ -95,7 +96,9 @@ def _decide(survey: Survey, part: Part, job: _Job, request: Request) -> Schema:
 def _score_part(numbered: tuple[int, Part], schema: Schema, job: _Job, several: bool) -> Account:
     index, part = numbered
     batches = part.read(input_names(schema, part))
-    return _score(index, batches, lambda rows, net: predict_rows(rows, schema, net, several), job)
+    return _score(
+        index, batches, lambda rows, net: predict_rows(rows, schema, net, job.request, several), job
+    )
 
 
 def _score_records(numbered: tuple[int, list[str]], job: _Job) -> Account:
@@ -103,7 +106,9 @@ def _score_records(numbered: tuple[int, list[str]], job: _Job) -> Account:
     schema = job.manifest.table
     name = schema.columns.id or ID
     batches = read_records(files, schema)
-    return _score(index, batches, lambda some, net: predict_observations(some, net, name), job)
+    return _score(
+        index, batches, lambda some, net: predict_observations(some, net, job.request, name), job
+    )
 
 
 def _score(

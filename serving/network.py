@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from churncore.curves import Curves
 from churncore.errors import ChurncastError
 from churncore.manifest import SAVED_MODEL, Manifest
 from churncore.observations import Observations
+from churncore.schema import Feature
 from churncore.scorer import BLOCK_ROWS, BLOCKS, Scorer
 
 
@@ -45,8 +46,25 @@ class Network:
             codes[:, index] = lookup(texts).numpy().take(column.indices.to_numpy())
         return Inputs(observations.numbers(schema.keys("number")), codes)
 
+    def with_column(
+        self, inputs: Inputs, feature: Feature, change: Callable[[np.ndarray], Any]
+    ) -> Inputs:
+        """The inputs with other values for one feature."""
+        field = "numbers" if feature.kind == "number" else "codes"
+        matrix = getattr(inputs, field).copy()
+        index = self.manifest.table.keys(feature.kind).index(feature.key)
+        matrix[:, index] = change(matrix[:, index])
+        return replace(inputs, **{field: matrix})
+
+    def with_average(self, inputs: Inputs, feature: Feature) -> Inputs:
+        """The inputs with the average value of one feature for everyone."""
+        values = self.manifest.statistics.categories.get(feature.key)
+        return self.with_column(
+            inputs, feature, lambda _: np.inf if values is None else len(values)
+        )
+
     def log_survival(self, inputs: Inputs) -> Floats:
-        """log S with a row for each edge of the grid and a column for each customer."""
+        """Log S with a row for each edge of the grid and a column for each customer."""
         return _in_blocks(self.scorer.log_survival, inputs)
 
     def curves(self, inputs: Inputs) -> Curves:
@@ -84,7 +102,7 @@ def _loaded(contents: tuple[tuple[str, bytes], ...]) -> Any:
 def _in_blocks(function: Callable[..., Any], inputs: Inputs) -> Floats:
     """A scorer's function on any number of rows, which are the result's last axis."""
     rows, size = len(inputs.numbers), BLOCKS * BLOCK_ROWS
-    results = []
+    results: list[Floats] = []
     for first in range(0, max(rows, 1), size):
         padded = [_blocks(array[first : first + size]) for array in (inputs.numbers, inputs.codes)]
         blocks = max(-(-min(size, rows - first) // BLOCK_ROWS), 1)

@@ -12,8 +12,10 @@ from churncore.faults import FaultCounts
 from churncore.manifest import Manifest
 from churncore.observations import Observations, observe, typed_ids
 from churncore.readout import range_notes, read_out
+from churncore.request import Request
 from churncore.schema import ID, Schema
 from churncore.tables.parts import Part, Rows
+from serving.explanations import member_range, reasons
 from serving.network import Network
 from serving.surprises import Surprises, count_surprises, describe
 
@@ -58,32 +60,38 @@ def merge_accounts(accounts: Iterable[Account]) -> Account:
 
 
 def predict_rows(
-    rows: Rows, schema: Schema, network: Network, several_files: bool
+    rows: Rows, schema: Schema, network: Network, request: Request, several_files: bool = False
 ) -> tuple[pa.RecordBatch, Account]:
     """A prediction for every row. One that cannot be scored says why."""
     name = schema.columns.id
     ids = typed_ids(rows, name, several_files)
     observations, faults = observe(rows, schema, ids, labelled=False)
     id_name = name if name and name in rows.cells.schema.names else ID
-    batch, account = predict_observations(observations, network, id_name, faults.reasons)
+    batch, account = predict_observations(observations, network, request, id_name, faults.reasons)
     return batch, account + Account(unscored=faults.count())
 
 
 def predict_observations(
-    observations: Observations, network: Network, id_name: str, reasons: pa.Array | None = None
+    observations: Observations,
+    network: Network,
+    request: Request,
+    id_name: str,
+    faults: pa.Array | None = None,
 ) -> tuple[pa.RecordBatch, Account]:
-    """A prediction for each observation that has no reason against it."""
+    """A prediction for each observation that has no fault."""
     manifest = network.manifest
-    reasons = pa.nulls(len(observations), pa.string()) if reasons is None else reasons
-    scored = np.asarray(reasons.is_null())
+    faults = pa.nulls(len(observations), pa.string()) if faults is None else faults
+    scored = np.asarray(faults.is_null())
     inputs = network.inputs(observations.where(scored))
     tenure, left = observations.duration, observations.event
     columns = read_out(network.curves(inputs), tenure, left, scored, manifest)
-    columns["note"] = pc.coalesce(reasons, range_notes(tenure, left, manifest))
-    batch = pa.record_batch(
-        {ID if id_name in columns else id_name: observations.batch[ID]} | columns
-    )
-    return batch, Account(len(batch), surprises=count_surprises(inputs, manifest))
+    for asked, add in ((request.spread, member_range), (request.explain, reasons)):
+        if asked:
+            columns |= add(network, observations.where(scored & ~left), scored & ~left)
+    columns["note"] = pc.coalesce(faults, range_notes(tenure, left, manifest))
+    ids = {ID if id_name in columns else id_name: observations.batch[ID]}
+    account = Account(len(observations), surprises=count_surprises(inputs, manifest))
+    return pa.record_batch(ids | columns), account
 
 
 def input_notes(schema: Schema, part: Part) -> Iterator[str]:

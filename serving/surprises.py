@@ -57,22 +57,25 @@ def describe(surprises: Surprises, manifest: Manifest) -> Iterator[str]:
     def shifted(count: int, usual: float) -> bool:
         return rows >= _FEWEST_ROWS and count / rows > usual + _SHIFT
 
+    def if_emptied(key: str, count: int, usual: float) -> Iterator[str]:
+        if shifted(count, usual):
+            yield f"{names[key]!r} is empty in {count:,} of {rows:,} rows; {usual:.0%} is usual."
+
     for index, key in enumerate(manifest.table.keys("number")):
-        number, name = statistics.numbers[key], names[key]
-        if shifted(empty := surprises.empty_numbers[index], number.missing):
-            yield f"{name!r} is empty in {empty:,} of {rows:,} rows, against {number.missing:.0%} in training."
+        number = statistics.numbers[key]
+        yield from if_emptied(key, surprises.empty_numbers[index], number.missing)
         if shifted(outlying := surprises.outlying_numbers[index], 2 / len(number.quantiles)):
+            low, high = number.quantiles[1], number.quantiles[-2]
             yield (
-                f"{name!r} is outside its usual range, {number.quantiles[1]:g} to "
-                f"{number.quantiles[-2]:g}, in {outlying:,} of {rows:,} rows. Is it on another scale?"
+                f"{names[key]!r} is outside its usual range, {low:g} to {high:g}, in "
+                f"{outlying:,} of {rows:,} rows. Is it on another scale?"
             )
     for index, key in enumerate(manifest.table.keys("category")):
-        counts, name = statistics.categories[key], names[key]
+        counts = statistics.categories[key]
         usual = counts.get("", 0) / max(sum(counts.values()), 1)
-        if shifted(empty := surprises.empty_categories[index], usual):
-            yield f"{name!r} is empty in {empty:,} of {rows:,} rows, against {usual:.0%} in training."
+        yield from if_emptied(key, surprises.empty_categories[index], usual)
         if unseen := surprises.unseen_categories[index]:
             yield (
-                f"{name!r} has a value that was rare or unseen in training in {unseen:,} of "
+                f"{names[key]!r} has a value that was rare or unseen in training in {unseen:,} of "
                 f"{rows:,} rows. They are scored as the average value."
             )

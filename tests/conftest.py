@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from churncast import jobs, simulation
-from churncore.config import Config, Columns, Settings
+from churncore.config import Columns, Config, Settings
 from churncore.tables.sources import open_source
 from churncore.tables.writing import write_table
 from preprocessor.in_memory import prepare

@@ -1,0 +1,47 @@
+"""Pictures of curves."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from churncore.curves import Curves
+from churncore.errors import ChurncastError, extra
+from churncore.values.text import as_text
+
+with extra("plot"):
+    from matplotlib import pyplot, ticker
+
+_MOST_CURVES = 10
+_POINTS = 100
+
+
+def draw_curves(curves: Curves, groups: pa.Array, title: str, unit: str, axes: Any = None) -> Any:
+    """Draw the mean curve of each group on Matplotlib axes, and give the axes."""
+    names, members = np.unique(as_text(groups).to_numpy(zero_copy_only=False), return_inverse=True)
+    if len(names) > _MOST_CURVES:
+        raise ChurncastError(
+            f"{title!r} has {len(names):,} values, and a plot can show {_MOST_CURVES} curves. "
+            "Give fewer rows, or a column with fewer values as `by`."
+        )
+    # The knots are among the times, so that a renewal shows as the step that it is.
+    knots = curves.knots[:-1]
+    times = np.union1d(knots, np.linspace(0, knots[-1], _POINTS))
+    axes = axes or pyplot.subplots(figsize=(7, 4.2), layout="constrained")[1]
+    lines = []
+    for index in range(len(names)):
+        some = curves.where(members == index)
+        lines += axes.plot(times, [np.nanmean(some.survival(time)) for time in times], linewidth=2)
+    labels = [_literal(name or "(missing)") for name in names]
+    axes.legend(lines, labels, title=_literal(title), frameon=False)
+    axes.set(xlim=(0, times[-1]), ylim=(0, 1.02), ylabel="Still a customer")
+    axes.set_xlabel(_literal(f"{unit.capitalize() or 'Time'} since the start"))
+    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return axes
+
+
+def _literal(text: str) -> str:
+    """Matplotlib would set what stands between two dollar signs as a formula."""
+    return text.replace("$", r"\$")
