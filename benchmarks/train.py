@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks import pycox_job, table, timing
 from churncast import jobs
 from churncore.config import Learning
-from trainer.dataset import from_records
 from trainer.fit import Fit
+from trainer.training import choose_threads, read_splits
 
 TARGET = 3
 EPOCHS = 5
@@ -34,8 +34,9 @@ def main() -> None:
         summary = jobs.preprocess(
             table.config(source, Path(name), split={"validation": 0, "test": 0})
         )
+        choose_threads(summary, Learning(model=NETWORK, training=TRAINING))
         started = time.perf_counter()
-        splits = [from_records(f"{name}/data", summary, split) for split in ("train", "validation")]
+        splits = read_splits(f"{name}/data", summary)
         print(f"reading the records, once: {time.perf_counter() - started:.1f} s")
 
     frame = customers.to_pandas()

@@ -1,5 +1,6 @@
 """Notes, progress and failures on standard error."""
 
+import io
 import logging
 import os
 import re
@@ -84,6 +85,8 @@ def quiet_tensorflow() -> None:
 @contextmanager
 def command() -> Iterator[None]:
     """Run a command without the libraries' noise; a curable failure exits with status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(handlers=[logging.NullHandler()])
     try:
         yield

@@ -45,6 +45,11 @@ class Dataset:
     label_sums: Floats
     """The `[survival | failure]` labels summed over the rows."""
 
+    @property
+    def events(self) -> int:
+        """How many left within the grid."""
+        return round(np.split(self.label_sums, 2)[1].sum())
+
 
 def unpacked(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """A dataset's labels as survival and failure, each of shape (intervals, rows)."""

@@ -40,7 +40,7 @@ class Fit:
         self, manifest: Manifest, train: Dataset, validation: Dataset, learning: Learning
     ) -> None:
         self.data, self.seed = (train, validation), learning.seed
-        self.recipe = recipe = recipe_for(manifest, train, learning.model, learning.training)
+        self.recipe = recipe = recipe_for(manifest, train.rows, train.events, learning)
         self.network = HazardNetwork(manifest, recipe, self.seed)
         self.network.start_at(grid_hazards(train.label_sums, manifest.intervals))
         self._validated = recipe.members == 1 and validation.rows > 0

@@ -26,7 +26,7 @@ class HazardNetwork(keras.Model):
 
     A logit is a free baseline plus an effect of the features. The effect is a few cosines over the
     intervals, which keeps it smooth, and a small free term for what is not, such as a renewal. A
-    linear path runs around the hidden layers.
+    linear path may run around the hidden layers.
 
     Some units of the first layer are periodic. They act as random Fourier features, which let a
     customer borrow from those who are much like them, as trees do and ReLUs are slow to.
@@ -52,6 +52,8 @@ class HazardNetwork(keras.Model):
         widths, terms = recipe.hidden, basis.shape[1]
         first, last = (widths[0], widths[-1]) if widths else (0, 0)
 
+        linear = terms if recipe.linear_path or not widths else 0
+
         self._is_wave = np.arange(first)[:, None] < round(first * recipe.waves)
         self._phases = self._random.random((self.members, first, 1), np.float32)
         encodings = self.number_encoding, self.category_encoding
@@ -59,14 +61,14 @@ class HazardNetwork(keras.Model):
             max(sum(encoding.variance for encoding in encodings), 1)
         )
         self.first_kernel = self._weight(
-            (first + terms, sum(encoding.width for encoding in encodings)),
-            np.vstack([spreads, np.zeros((terms, 1))]),
+            (first + linear, sum(encoding.width for encoding in encodings)),
+            np.vstack([spreads, np.zeros((linear, 1))]),
         )
         sizes = [len(values) for values in vocabularies]
         self._embedded = [i for i, size in enumerate(sizes) if size > CategoryEncoding.MOST_VALUES]
         self.embeddings = [self._weight((sizes[i] + 1, _EMBEDDING_WIDTH)) for i in self._embedded]
         self.embedding_kernels = [
-            self._weight((first + terms, _EMBEDDING_WIDTH), 0.3) for _ in self._embedded
+            self._weight((first + linear, _EMBEDDING_WIDTH), 0.3) for _ in self._embedded
         ]
         self.kernels = [self._weight((new, old), np.sqrt(2 / old)) for old, new in pairwise(widths)]
         self.biases = [self._weight((width, 1)) for width in widths]
@@ -108,7 +110,9 @@ class HazardNetwork(keras.Model):
         kernel = tf.matmul(self._basis, self.smooth_kernel.value)
         if not self._proportional:
             kernel += _FREE_SCALE * self.free_kernel.value
-        scores = self.baseline.value + tf.matmul(self._basis, linear) + kernel @ hidden
+        scores = self.baseline.value + kernel @ hidden
+        if linear.shape[1]:
+            scores += tf.matmul(self._basis, linear)
         if self._proportional:
             # The score is the log of a rate, so that it multiplies the rate in every interval.
             return logit_of_rate(tf.exp(tf.clip_by_value(scores, -30.0, 10.0)))

@@ -5,9 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from churncore.config import Model, Training
+from churncore.config import Learning
 from churncore.manifest import Manifest
-from trainer.dataset import Dataset
 
 _SCARCE_EVENTS, _AMPLE_EVENTS = 10_000, 150_000
 _USUAL_FEATURES = 40
@@ -31,18 +30,20 @@ class Recipe:
     batch_size: int
     learning_rate: float
     early_stopping: bool
+    linear_path: bool
+    """Whether one runs around the hidden layers. With ample events it only costs time."""
     patience: int
     least_gain: float = 1e-4
     """Training stops when `patience` epochs have taken less than this share off the loss."""
 
 
-def recipe_for(manifest: Manifest, train: Dataset, model: Model, training: Training) -> Recipe:
-    """The defaults for this training split, overridden by what the config sets."""
-    rows, events = train.rows, train.label_sums[len(manifest.intervals) :].sum()
+def recipe_for(manifest: Manifest, rows: int, events: int, learning: Learning) -> Recipe:
+    """The defaults for a training split of this size, overridden by what the config sets."""
+    model, training = learning.model, learning.training
     features, numbers = len(manifest.table.features), len(manifest.table.keys("number"))
     # Events are what a model learns from. With few, it must be held back, and members cancel the
     # noise in each other's weights. With many, members buy little and cost the most.
-    scarce = events < _SCARCE_EVENTS
+    scarce, ample = events < _SCARCE_EVENTS, events >= _AMPLE_EVENTS
     width = max(1, features / _USUAL_FEATURES)
     work = rows * width
     members = 8 if work < 50_000 or (scarce and work < 200_000) else 4 if work < 250_000 else 1
@@ -52,13 +53,14 @@ def recipe_for(manifest: Manifest, train: Dataset, model: Model, training: Train
         members=members,
         hidden=hidden if features else [],
         waves=0.5 if scarce else 0.0,
-        dropout=0.3 if scarce else 0.1 if events < _AMPLE_EVENTS else 0.0,
+        dropout=0.3 if scarce else 0.0 if ample else 0.1,
         l2=0.5 if scarce else 3.0,
-        ramps=min(8 if scarce else 4, _MOST_RAMPS // max(numbers, 1)),
+        ramps=min(8 if scarce else 2 if ample else 4, _MOST_RAMPS // max(numbers, 1)),
         epochs=int(np.clip(_MOST_ROWS_SEEN // rows, 3, 200)),
         batch_size=int(np.clip(2 ** round(np.log2(rows / _STEPS_IN_AN_EPOCH)), 32, 1024)),
         learning_rate=3e-3 / width**0.5,  # Adam moves every weight at once.
         early_stopping=training.early_stopping,
+        linear_path=not ample,
         patience=int(np.clip(round(1500 / rows**0.5), 1, 12)),
     )
     chosen = model.model_dump(exclude_none=True) | training.model_dump(exclude_none=True)

@@ -1,6 +1,10 @@
 """From a folder of records to a model folder."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import pairwise
+
+import tensorflow as tf
 
 from churncore import storage
 from churncore.config import Learning
@@ -11,11 +15,30 @@ from trainer.dataset import Dataset, from_records
 from trainer.export import build_scorer, export
 from trainer.fit import Epoch, Fit
 from trainer.logs import tensorboard
+from trainer.recipe import recipe_for
+
+_SMALL_STEP = 16_000_000  # multiplications in a forward pass
 
 
 def train(records: str, summary: Summary, output: str, learning: Learning) -> str:
     """Train on a folder of records, write `model` and `logs`, and give the model's folder."""
+    choose_threads(summary, learning)
     return train_on(summary.manifest(), *read_splits(records, summary), output, learning)
+
+
+def choose_threads(summary: Summary, learning: Learning) -> None:
+    """Give each operation one thread if the steps are small. Only a new process can still choose.
+
+    A small step's operations take about as long as handing half of one to another core. On virtual
+    machines, sharing them out ranges from no gain to a third slower.
+    """
+    size = summary.splits["train"]
+    recipe = recipe_for(summary.manifest(), size.rows, size.events, learning)
+    widths = [len(summary.features) * (1 + recipe.ramps), *recipe.hidden, len(summary.intervals)]
+    products = recipe.members * recipe.batch_size * sum(a * b for a, b in pairwise(widths))
+    if products < _SMALL_STEP and not tf.config.threading.get_intra_op_parallelism_threads():
+        with suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(1)
 
 
 def read_splits(records: str, summary: Summary) -> tuple[Dataset, Dataset]:

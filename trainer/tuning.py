@@ -16,7 +16,6 @@ from churncore.errors import ChurncastError
 from churncore.manifest import Manifest
 from trainer.dataset import Dataset
 from trainer.fit import Fit
-from trainer.recipe import recipe_for
 
 _DONE = (TrialState.COMPLETE, TrialState.PRUNED)
 _TRIALS_AT_RANDOM = 5
@@ -51,13 +50,12 @@ def search(
             seed=seed, n_startup_trials=_TRIALS_AT_RANDOM, multivariate=False
         )
         trial = study.ask()
-        if done:
-            settings = {key: _suggest(trial, key, choice) for key, choice in tuning.space.items()}
-        else:
-            recipe = asdict(recipe_for(manifest, splits[0], base.model, base.training))
-            settings = {key: recipe[key.partition(".")[2]] for key in tuning.space}
-        trial.set_user_attr("settings", settings)
-        loss = _try(trial, Fit(manifest, *splits, base.changed(settings)), splits[1])
+        space = tuning.space if done else {}
+        chosen = {key: _suggest(trial, key, choice) for key, choice in space.items()}
+        fit = Fit(manifest, *splits, base.changed(chosen))
+        recipe = asdict(fit.recipe)
+        trial.set_user_attr("settings", {k: recipe[k.partition(".")[2]] for k in tuning.space})
+        loss = _try(trial, fit, splits[1])
         study.tell(trial, loss, TrialState.PRUNED if loss is None else TrialState.COMPLETE)
         outcome = "pruned" if loss is None else f"validation loss {loss:.4f}"
         note(f"Trial {done + 1} of {tuning.trials}: {outcome}")
