@@ -235,9 +235,10 @@ class Tuning(Section):
     space: Annotated[
         dict[str, Range | Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)
     ] = {
-        "model.hidden": [[32], [96], [48, 48], [96, 96]],
+        "model.hidden": [[64], [128], [64, 64], [96, 48], [128, 96]],
+        "model.waves": [0, 0.25, 0.5],
         "model.l2": Range(low=0.1, high=30, log=True),
-        "model.dropout": [0, 0.1, 0.2, 0.4],
+        "model.dropout": [0, 0.1, 0.3, 0.5],
         "model.ramps": [2, 4, 8, 16],
         "training.learning_rate": Range(low=1e-3, high=2e-2, log=True),
     }

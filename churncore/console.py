@@ -25,7 +25,7 @@ class _StandardError(logging.Handler):
 
 
 log.addHandler(_StandardError())
-log.setLevel(logging.INFO)
+log.setLevel(log.level or logging.INFO)
 log.propagate = False
 
 
