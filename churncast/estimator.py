@@ -72,17 +72,24 @@ class SurvivalEstimator(BaseEstimator):
 
     def predict(self, X: Any) -> Floats:
         """A risk score, higher for those who leave sooner."""
-        check_is_fitted(self)
-        return self.model_.risk(_features(X))
+        table = self._like_training(X)
+        return self.model_.risk(table)
 
     def predict_survival_function(self, X: Any, times: ArrayLike) -> Floats:
         """S(time), with a row for each row and a column for each time."""
-        check_is_fitted(self)
-        return self.model_.survival(_features(X), times)
+        table = self._like_training(X)
+        return self.model_.survival(table, times)
 
     def score(self, X: Any, y: Any) -> float:
         """Harrell's concordance."""
         return concordance(*_outcome(y), self.predict(X))
+
+    def _like_training(self, X: Any) -> pa.Table:
+        check_is_fitted(self)
+        table = _features(X)
+        if not hasattr(X, "columns") and table.num_columns != self.n_features_in_:
+            raise ChurncastError(f"X has {table.num_columns} columns, not {self.n_features_in_}.")
+        return table
 
 
 def _features(X: Any) -> pa.Table:

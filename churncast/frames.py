@@ -42,7 +42,10 @@ def _is(frame: Any, library: str) -> bool:
 
 def _column(column: Any) -> pa.Array:
     try:
-        return pa.array(column)
+        array = pa.array(column)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
-        # A column of mixed objects is read as the text that a file would hold.
+        array = None
+    # Mixed objects, and the bins of `pandas.cut`, are read as the text that a file would hold.
+    if array is None or isinstance(getattr(array.type, "value_type", None), pa.BaseExtensionType):
         return pa.array(column.astype("string"))
+    return array

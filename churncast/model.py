@@ -22,6 +22,7 @@ from churncore.request import Request
 from preprocessor.in_memory import prepare
 from serving.in_memory import observe_table, predict_table
 from serving.network import Network, load_network
+from serving.surprises import count_surprises, describe
 from trainer.dataset import from_observations
 from trainer.export import build_scorer, export
 from trainer.fit import Fit
@@ -104,7 +105,10 @@ class Model:
         table = part.table.select(list(dict.fromkeys(map(part.require, self.features))))
         features = replace(part, schema=table.schema, table=table) if self.features else part
         customers, reasons = observe_table(features, self.manifest.table, Request(), False)
-        curves = self._network.curves(self._network.inputs(customers))
+        inputs = self._network.inputs(customers)
+        for text in describe(count_surprises(inputs, self.manifest), self.manifest):
+            note(text)
+        curves = self._network.curves(inputs)
         if self.features:
             curves.logs[:, np.asarray(reasons.is_valid())] = np.nan
         return curves

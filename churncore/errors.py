@@ -1,6 +1,7 @@
 """The error that a user can cure."""
 
 import difflib
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -40,6 +41,9 @@ def extra(name: str) -> Iterator[None]:
 @contextmanager
 def unwrapped() -> Iterator[None]:
     """Raise our own error in place of one that a pipeline runner has wrapped around it."""
+    # The runner would first log a traceback of it.
+    logger = logging.getLogger("apache_beam.runners.common")
+    disabled, logger.disabled = logger.disabled, True
     try:
         yield
     except Exception as error:
@@ -52,3 +56,5 @@ def unwrapped() -> Iterator[None]:
         if plain:
             raise plain[0] from None
         raise
+    finally:
+        logger.disabled = disabled

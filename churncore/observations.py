@@ -101,7 +101,8 @@ def typed_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
     """The id column as it stands, or else each row's position."""
     if name in rows.cells.schema.names:
         ids = rows.cells[name]
-        return ids.dictionary_decode() if pa.types.is_dictionary(ids.type) else ids
+        # Files may differ in the type of their ids.
+        return ids.cast(pa.string()) if several_files or pa.types.is_dictionary(ids.type) else ids
     positions = pa.array(rows.positions)
     if not several_files:
         return positions

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
+import pyarrow as pa
 
 from churncore.arrays import Bools, Floats
 from churncore.config import Durations, Subscriptions
+from churncore.errors import ChurncastError
 from churncore.faults import Faults
 from churncore.schema import Schema
 from churncore.values.dates import day_of, parse_dates
@@ -14,6 +16,14 @@ from churncore.values.flags import parse_left
 from churncore.values.numbers import parse_numbers
 
 _MEND = "Mend or remove the row."
+_DAYS_IN = {
+    "minute": 1 / 1440,
+    "hour": 1 / 24,
+    "day": 1,
+    "week": 7,
+    "month": 30.4375,
+    "year": 365.25,
+}
 
 
 @dataclass(frozen=True)
@@ -56,14 +66,14 @@ class OutcomeReader:
         add = self._faults.add
         duration = entry = self._constant(0)
         if columns.duration in self._present:
-            duration = self.numbers(columns.duration)
+            duration = self._times(columns.duration, columns.unit)
             add(np.isnan(duration), "missing duration", columns.duration, _MEND)
             add(duration < 0, "negative duration", columns.duration, _MEND)
         left = self._left(columns.event, yes_means_left=True)
         if self._labelled:
             add(np.isnan(left), "missing event", columns.event, _MEND)
         if self._labelled and columns.entry:
-            entry = self.numbers(columns.entry)
+            entry = self._times(columns.entry, columns.unit)
             add(np.isnan(entry), "missing entry", columns.entry, "Write 0 for no late entry.")
             add(entry < 0, "negative entry", columns.entry, _MEND)
             add(
@@ -75,13 +85,24 @@ class OutcomeReader:
             add((entry == duration) & (entry > 0), "never observed", columns.entry)
         return Outcomes(entry, duration, left == 1, self._constant(np.nan))
 
+    def _times(self, name: str, unit: str) -> Floats:
+        """A column of numbers, or of time spans, which come as days and must be put in the unit."""
+        if not pa.types.is_duration(self._cells[name].type):
+            return self.numbers(name)
+        if (days := _DAYS_IN.get(unit.lower().removesuffix("s") or "day")) is None:
+            raise ChurncastError(
+                f"{name!r} holds time spans, so unit must be one of {', '.join(_DAYS_IN)}."
+            )
+        return np.round(self.numbers(name) / days, 9)
+
     def _subscriptions(self, columns: Subscriptions) -> Outcomes:
         assert columns.as_of is not None
         add, as_of = self._faults.add, day_of(columns.as_of)
         start = self._dates(columns.start, absent=as_of)
         end = self._dates(columns.end, absent=np.nan)
         add(np.isnan(start), "missing start", columns.start, _MEND)
-        add(end < start, "end before start", columns.end, _MEND)
+        if columns.start in self._present:
+            add(end < start, "end before start", columns.end, _MEND)
         event = end <= as_of
         if columns.active and columns.active in self._present:
             left = self._left(columns.active, yes_means_left=False)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from churncore.arrays import Bools, Floats, Ints
 from churncore.curves import Curves, Remaining, bucket_index, bucket_names
 from churncore.manifest import Manifest
+from churncore.observations import Observations
 
 
 def read_out(
@@ -31,17 +32,20 @@ def read_out(
     return columns
 
 
-def range_notes(tenure: Floats, left: Bools, manifest: Manifest) -> pa.Array:
+def range_notes(customers: Observations, manifest: Manifest) -> pa.Array:
     """A note for each row whose risk is read off a part of the curve that no customer has shown."""
+    tenure, left = customers.duration, customers.event
     first, last = manifest.observed
     last = min(last, manifest.intervals[-1])
     notes = [
         *(f"beyond the data's range from horizon {horizon:g}" for horizon in manifest.horizons),
         None,
         f"tenure is before the data's range, which starts at {first:g}",
+        "starts after as_of, so it is scored from its start",
     ]
     codes = np.searchsorted(manifest.horizons, last - np.where(left, 0, tenure), "right")
-    codes[~left & (tenure < first)] = len(notes) - 1
+    codes[~left & (tenure < first)] = len(notes) - 2
+    codes[customers.censor_time < 0] = len(notes) - 1
     return pa.array(notes, pa.string()).take(codes)
 
 

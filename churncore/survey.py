@@ -22,7 +22,7 @@ from churncore.values.shapes import Shapes, count_shapes, decimal_mark
 from churncore.values.text import as_text
 
 _DAYS_OF_DOUBT = 30
-_DAYS_TO_AN_OUTLIER = 366
+_FEWEST_DAYS_TO_A_STRAY, _GAPS_TO_A_STRAY, _GAPS_COMPARED = 45, 8, 20
 
 T = TypeVar("T", Shapes, Counter[str])
 
@@ -126,8 +126,9 @@ def latest_date(survey: Survey, columns: Columns, part: Part, at_least: date | N
     cure = "Set data.subscriptions.as_of (or --as-of) to the day on which the data was taken."
     starts = _days(survey.dates.get(outcome.start, {}), columns.date_format)
     ends = end_days(survey, columns)
+    dated = starts + ends
     if at_least:
-        starts[day_of(at_least)] += survey.rows + 1
+        starts[day_of(at_least)] += 1
     if not starts:
         example = next(iter(survey.dates.get(outcome.start, ())), "")
         raise ChurncastError(
@@ -141,17 +142,27 @@ def latest_date(survey: Survey, columns: Columns, part: Part, at_least: date | N
             f"{date_of(max(ends))}, so late ends may have happened or may only be scheduled."
             f"\n{cure}"
         )
+    latest = max(starts + ends)
     # One mistyped year would lengthen the stay of every active customer.
-    everyone = starts + ends
-    days = sorted(everyone, reverse=True)
-    later = np.cumsum([everyone[day] for day in days])
-    usual = days[min(int(np.searchsorted(later, 1 + later[-1] // 1000, "right")), len(days) - 1)]
-    if days[0] - usual > _DAYS_TO_AN_OUTLIER:
+    usual = max(without_strays(dated or starts), day_of(at_least) if at_least else -math.inf)
+    if latest - usual > _FEWEST_DAYS_TO_A_STRAY:
         raise ChurncastError(
-            f"{part.file}: the latest date, {date_of(days[0])}, is far past the others, which end "
+            f"{part.file}: the latest date, {date_of(latest)}, is far past the others, which end "
             f"at {date_of(usual)}. It may be mistyped.\n{cure}"
         )
-    return date_of(days[0])
+    return date_of(latest)
+
+
+def without_strays(counts: Mapping[int, int]) -> int:
+    """The last day, but for a hundredth of the rows that lie past an unusually long gap."""
+    days = np.array(sorted(counts, reverse=True))
+    later = np.cumsum([counts[day] for day in days])
+    gaps = -np.diff(days)
+    few = int(np.searchsorted(later[:-1], 1 + later[-1] // 100, "right"))
+    nearby = gaps[few : few + _GAPS_COMPARED]
+    limit = _GAPS_TO_A_STRAY * np.median(nearby) if len(nearby) == _GAPS_COMPARED else np.inf
+    strays = np.flatnonzero(gaps[:few] > np.clip(limit, _FEWEST_DAYS_TO_A_STRAY, 366))
+    return int(days[strays[-1] + 1 if len(strays) else 0])
 
 
 def _days(texts: Mapping[str, int], date_format: str | None) -> Counter[int]:

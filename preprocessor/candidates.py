@@ -37,6 +37,8 @@ def candidate_names(columns: Columns, part: Part) -> tuple[list[str], dict[str, 
     for name in columns.categorical:
         part.require(name)
     if columns.features is None:
+        nested = (name for name in part.schema.names if part.is_nested(name))
+        left_out = dict.fromkeys(nested, "it is nested or repeated") | left_out
         names = [name for name in part.schema.names if name not in left_out]
     else:
         names = list(dict.fromkeys(map(part.require, columns.features)))

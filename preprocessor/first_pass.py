@@ -34,7 +34,10 @@ class Job:
         if settings.split.out_of_time and not columns.subscriptions:
             raise ChurncastError("split.out_of_time needs dates, so it needs data.subscriptions.")
         several_files = parts[0].file != parts[-1].file
-        job = cls(columns, settings, parts[0], several_files, *candidate_names(columns, parts[0]))
+        candidates, left_out = candidate_names(columns, parts[0])
+        later = (name for part in parts for name in part.schema.names if not parts[0].find(name))
+        left_out |= dict.fromkeys(later, f"{parts[0].file} does not have it")
+        job = cls(columns, settings, parts[0], several_files, candidates, left_out)
         for part in parts:
             for name in job.names:
                 part.require(name)

@@ -12,6 +12,7 @@ from preprocessor.spikes import find_spikes
 
 _LEFT_AT_THE_END = 10
 _WIDEST = 3  # times an even share of the range
+_FAR_PAST = 1.75
 _BUCKETS = 4
 
 # Round values of a unit, and the one that is a year or two.
@@ -55,10 +56,17 @@ def choose_intervals(sample: Observations, count: int) -> list[float]:
     return [*edges, *(float(np.round(cut) if whole else cut) for some in cuts for cut in some)]
 
 
-def grid(edges: Sequence[float], buckets: Sequence[float]) -> list[float]:
-    """The edges and the bucket edges in order, distinct even as float32."""
-    distinct = {np.float32(edge): float(edge) for edge in (*edges, *buckets) if edge > 0}
-    return sorted(distinct.values())
+def grid(edges: Sequence[float], buckets: Sequence[float], longest: float) -> list[float]:
+    """The edges and the bucket edges in order, distinct even as float32.
+
+    An interval that runs far past the longest duration is cut there and at a few later points.
+    Whole, it would count its leavers in full and give the others next to no credit.
+    """
+    every = [*edges, *buckets]
+    beyond = min((edge for edge in every if edge >= longest), default=0)
+    if beyond > _FAR_PAST * longest > 0:
+        every = [longest, *_cuts(longest, beyond, max(longest / 2, beyond / 8)), *every]
+    return sorted({np.float32(edge): float(edge) for edge in every if edge > 0}.values())
 
 
 def _cuts(lower: float, upper: float, widest: float) -> Floats:

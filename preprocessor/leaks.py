@@ -9,9 +9,14 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.observations import Observations
 from churncore.schema import Feature
 
-_MOST = 0.5
-_EXCEPTIONS, _NEAR_EXCEPTIONS = 0.005, 0.02
-_CORRELATION, _NEAR_CORRELATION = 0.8, 0.75
+_EXCEPTIONS = 0.005
+# The least share picked out, the exceptions allowed, and whether that is a leak or a near miss.
+_PICKING_OUT = {
+    "left": ((0.5, _EXCEPTIONS, True), (0.5, 0.1, False), (0.15, 0, False)),
+    "stayed": ((0.5, _EXCEPTIONS, True), (0.5, 0.02, False)),
+}
+# The rank correlations of a leak and of a near miss.
+_AMONG_THE_ACTIVE, _AMONG_ALL = (0.8, 0.75), (0.95, 0.9)
 _BY_CHANCE = 1e-4
 _FEWEST_ROWS = 20
 _ENOUGH_ROWS, _ENOUGH_EVENTS = 20_000, 2_000
@@ -38,11 +43,15 @@ class Screen:
         # Values are picked on half of the customers and judged on the rest, or else any column
         # with enough distinct values would seem to tell everything.
         self._half = np.floor(draws[enough] * 2**32) % 2 == 0
-        active = ~self._event
+        # A leaver's duration also reflects their risk, so the active show best what merely grows
+        # with time. With too few of them, only a near copy of the duration can be told.
+        few = (~self._event).sum() < _FEWEST_ROWS
+        self._clocked = few | ~self._event
+        self._correlations = _AMONG_ALL if few else _AMONG_THE_ACTIVE
         clocks = {"tenure": sample.duration}
         if sample.entry.any():
             clocks["time since entry"] = sample.duration - sample.entry
-        self._clocks = {name: _ranks(times[active]) for name, times in clocks.items()}
+        self._clocks = {name: _ranks(times[self._clocked]) for name, times in clocks.items()}
 
     def judge(self, feature: Feature) -> Finding | None:
         """The gravest thing that is wrong with a feature."""
@@ -66,26 +75,34 @@ class Screen:
     def _picks_out(self, groups: Ints, target: Bools, verb: str) -> Finding | None:
         if target.all() or not target.any():
             return None
-        share = target.mean()
-        picked = np.zeros(len(groups), bool)
-        for half in (self._half, ~self._half):
-            inside, outside = (
-                np.bincount(groups[half & side], minlength=groups.max() + 1)
-                for side in (target, ~target)
+        share, size = target.mean(), groups.max() + 1
+        halves = [
+            (
+                ~half,
+                *(np.bincount(groups[half & side], minlength=size) for side in (target, ~target)),
             )
-            # Each class weighs the same, so a value must be pure even where leaving is rare.
-            pure = outside * max(share / (1 - share), 1) < 2 * _NEAR_EXCEPTIONS * inside
-            picked[~half] = pure[groups[~half]]
-        found, exceptions = picked[target].mean(), picked[~target].sum()
-        rate = exceptions / min(target.sum(), (~target).sum())
-        by_chance = max((1 - found) ** (~target).sum(), share ** picked.sum())
-        if found <= _MOST or rate > _NEAR_EXCEPTIONS or by_chance > _BY_CHANCE:
-            return None
-        reason = f"its values pick out {found:.0%} of those who {verb}, almost without exception"
-        return Finding(reason, rate <= _EXCEPTIONS)
+            for half in (self._half, ~self._half)
+        ]
+        for least, allowed, certain in _PICKING_OUT[verb]:
+            picked = np.zeros(len(groups), bool)
+            for others, inside, outside in halves:
+                # Each class weighs the same, so a value must be pure even where leaving is rare.
+                pure = outside * max(share / (1 - share), 1) < max(2 * allowed, 0.04) * inside
+                picked[others] = pure[groups[others]]
+            found = picked[target].mean()
+            rate = picked[~target].sum() / min(target.sum(), (~target).sum())
+            by_chance = max((1 - found) ** (~target).sum(), share ** picked.sum())
+            if found > least and rate <= allowed and by_chance < _BY_CHANCE:
+                ending = (
+                    "almost without exception" if allowed <= _EXCEPTIONS else "with few exceptions"
+                )
+                return Finding(
+                    f"its values pick out {found:.0%} of those who {verb}, {ending}", certain
+                )
+        return None
 
     def _follows(self, clock: str, values: Floats | None, groups: Ints) -> Finding | None:
-        times, active = self._clocks[clock], ~self._event
+        times, active = self._clocks[clock], self._clocked
         if values is None:
             groups, half = groups[active], self._half[active]
             order = np.full(len(times), np.nan)
@@ -103,10 +120,11 @@ class Screen:
         correlation = np.corrcoef(_ranks(order[known]), times)[0, 1]
         # Means from opposite halves mirror each other, so only a number can follow in reverse.
         strength = correlation if values is None else abs(correlation)
-        if strength <= _NEAR_CORRELATION:
+        leak, near_miss = self._correlations
+        if strength <= near_miss:
             return None
-        reason = f"among active customers it follows {clock} (rank correlation {correlation:.2f})"
-        return Finding(reason, strength > _CORRELATION)
+        reason = f"it follows {clock} (rank correlation {correlation:.2f})"
+        return Finding(reason, strength > leak)
 
 
 def _useless_number(values: Floats) -> Finding | None:

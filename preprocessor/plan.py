@@ -12,8 +12,8 @@ from churncore.faults import FaultCounts, Faults
 from churncore.observations import Observations, concatenate, observe
 from churncore.schema import ID, Kind, Schema, keyed_features
 from churncore.statistics import NumberStatistics
-from churncore.survey import Survey, end_days, latest_date, with_formats
-from churncore.tables.parts import Rows
+from churncore.survey import Survey, end_days, latest_date, with_formats, without_strays
+from churncore.tables.parts import Rows, is_text
 from churncore.values.dates import date_of, day_of
 from churncore.values.text import as_text
 from preprocessor.candidates import Unusable, text_kind, typed_kind
@@ -78,9 +78,8 @@ def make_plan(findings: Findings, job: Job) -> Plan:
     )
     numbers = {key: number_statistics(sample.column(key)) for key in schema.keys("number")}
     left_out = job.left_out | unusable | screened_out
-    return Plan(
-        job, survey.rows, schema, grid(edges, buckets), buckets, numbers, left_out, notes + warnings
-    )
+    intervals = grid(edges, buckets, float(sample.duration.max()))
+    return Plan(job, survey.rows, schema, intervals, buckets, numbers, left_out, notes + warnings)
 
 
 def _kinds(findings: Findings, job: Job) -> tuple[dict[str, Kind], dict[str, str]]:
@@ -98,11 +97,11 @@ def _kinds(findings: Findings, job: Job) -> tuple[dict[str, Kind], dict[str, str
         kind: Kind | Unusable
         if name in codes or pa.types.is_dictionary(part.schema.field(name).type):
             kind = "category"
-        elif name in findings.survey.shapes:
+        elif typed := [some.type for some in cells if not is_text(some.type)]:
+            kind = typed_kind(typed[0])
+        else:
             text = pa.chunked_array(map(as_text, cells))
             kind = text_kind(findings.survey.shapes[name], pc.count_distinct(text).as_py())
-        else:
-            kind = typed_kind(cells[0].type)
         if not isinstance(kind, Unusable):
             kinds[name] = kind
         elif job.columns.features is None:
@@ -128,13 +127,13 @@ def _with_late_entry(
     if outcome is None or outcome.observed_from is not None:
         return schema, []
     assert outcome.as_of is not None
-    first_end = min(end_days(survey, schema.columns))
+    first_end = -without_strays({-day: n for day, n in end_days(survey, schema.columns).items()})
     if not missing_ends(sample, day_of(outcome.as_of) - first_end):
         return schema, []
     first_start = date_of(day_of(outcome.as_of) - sample.censor_time.max())
     note = (
-        f"Starts go back to {first_start}, but nobody left before {date_of(first_end)}, although "
-        "later rates imply many. The export seems to lack earlier leavers, so observed_from is "
+        f"Starts go back to {first_start}, but ends only to {date_of(first_end)}, although later "
+        "rates imply many before. The export seems to lack earlier leavers, so observed_from is "
         f"set to {date_of(first_end)}. If nobody is missing, set it to the first start."
     )
     return schema.with_dates(observed_from=date_of(first_end)), [note]

@@ -88,7 +88,7 @@ def predict_observations(
     for asked, add in ((request.spread, member_range), (request.explain, reasons)):
         if asked:
             columns |= add(network, observations.where(scored & ~left), scored & ~left)
-    columns["note"] = pc.coalesce(faults, range_notes(tenure, left, manifest))
+    columns["note"] = pc.coalesce(faults, range_notes(observations, manifest))
     ids = {ID if id_name in columns else id_name: observations.batch[ID]}
     account = Account(len(observations), surprises=count_surprises(inputs, manifest))
     return pa.record_batch(ids | columns), account

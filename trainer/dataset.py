@@ -48,7 +48,7 @@ class Dataset:
     @property
     def events(self) -> int:
         """How many left within the grid."""
-        return round(np.split(self.label_sums, 2)[1].sum())
+        return round(float(np.split(self.label_sums, 2)[1].sum()))
 
 
 def unpacked(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

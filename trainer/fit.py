@@ -41,8 +41,8 @@ class Fit:
     ) -> None:
         self.data, self.seed = (train, validation), learning.seed
         self.recipe = recipe = recipe_for(manifest, train.rows, train.events, learning)
-        self.network = HazardNetwork(manifest, recipe, self.seed)
-        self.network.start_at(grid_hazards(train.label_sums, manifest.intervals))
+        hazards = grid_hazards(train.label_sums, manifest.intervals)
+        self.network = HazardNetwork(manifest, recipe, hazards, self.seed)
         self._validated = recipe.members == 1 and validation.rows > 0
         self._folded = recipe.early_stopping and not self._validated
         self._steps = Steps(self.network, recipe, train, self.seed, self._folded)

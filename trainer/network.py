@@ -17,6 +17,7 @@ _FREE_SCALE = 0.1
 _EMBEDDING_WIDTH = 4
 # A value with few rows must be pulled towards the average, like a random effect.
 _EMBEDDING_L2 = 10
+_BASELINE_L2 = 0.3
 # The spread of a first-layer unit's input at the start, for a ReLU and for a wave (in radians).
 _RELU_SPREAD, _WAVE_SPREAD = 0.5, 2.0
 
@@ -35,7 +36,7 @@ class HazardNetwork(keras.Model):
     that each operation runs along contiguous memory.
     """
 
-    def __init__(self, manifest: Manifest, recipe: Recipe, seed: int) -> None:
+    def __init__(self, manifest: Manifest, recipe: Recipe, hazards: Floats, seed: int) -> None:
         super().__init__()
         schema, statistics = manifest.table, manifest.statistics
         vocabularies = [statistics.categories[key] for key in schema.keys("category")]
@@ -74,19 +75,19 @@ class HazardNetwork(keras.Model):
         self.biases = [self._weight((width, 1)) for width in widths]
         self.smooth_kernel = self._weight((terms, last))
         self.free_kernel = self._weight((0 if self._proportional else self.intervals, last))
+        # Training sets out from these hazards for everyone, and returns to them where data is thin.
+        odds = -np.log1p(-hazards) if self._proportional else hazards / (1 - hazards)
+        self._start = np.log(odds).astype(np.float32)[:, None]
         self.baseline = self._weight((self.intervals, 1))
         self.built = True
-
-    def start_at(self, hazards: Floats) -> None:
-        """Make these every customer's hazards, as the point from which training sets out."""
-        odds = -np.log1p(-hazards) if self._proportional else hazards / (1 - hazards)
-        self.baseline.assign(np.broadcast_to(np.log(odds)[:, None], self.baseline.shape))
 
     def penalties(self, l2: float) -> dict[int, float]:
         """The weight of half the squares of each penalised variable, by the variable's `id`."""
         kernels = [self.first_kernel, *self.kernels, self.smooth_kernel, self.free_kernel]
-        return dict.fromkeys(map(id, [*kernels, *self.embedding_kernels]), l2) | dict.fromkeys(
-            map(id, self.embeddings), l2 + _EMBEDDING_L2
+        return (
+            dict.fromkeys(map(id, [*kernels, *self.embedding_kernels]), l2)
+            | dict.fromkeys(map(id, self.embeddings), l2 + _EMBEDDING_L2)
+            | {id(self.baseline): _BASELINE_L2}
         )
 
     def call(self, features: Mapping[str, tf.Tensor]) -> tf.Tensor:
@@ -110,7 +111,7 @@ class HazardNetwork(keras.Model):
         kernel = tf.matmul(self._basis, self.smooth_kernel.value)
         if not self._proportional:
             kernel += _FREE_SCALE * self.free_kernel.value
-        scores = self.baseline.value + kernel @ hidden
+        scores = (self.baseline.value + self._start) + kernel @ hidden
         if linear.shape[1]:
             scores += tf.matmul(self._basis, linear)
         if self._proportional:

@@ -97,9 +97,15 @@ class Part(ABC):
         kind = self.schema.field(self.require(name)).type
         return is_text(_plain_type(pa.array([], kind)).type)
 
+    def is_nested(self, name: str) -> bool:
+        """Whether a column holds lists or records."""
+        return bool(pa.types.is_nested(self.schema.field(self.require(name)).type))
+
     def read(self, names: Sequence[str]) -> Iterator[Rows]:
         """These columns, under these names, in batches that are never empty."""
         own = {name: self.require(name) for name in names}
+        for name in filter(self.is_nested, names):
+            raise ChurncastError(f"{self.file}: {name!r} holds lists or records, not plain values.")
         # A batch needs a column to have a length.
         for rows in self._batches(list(dict.fromkeys(own.values())) or self.schema.names[:1]):
             if len(rows):
@@ -144,6 +150,13 @@ def _plain_type(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         indices, values = column.indices.cast(pa.int32()), column.dictionary.cast(pa.string())
         return pa.DictionaryArray.from_arrays(indices, values, safe=False)
+    if column.type == pa.uuid():
+        return pa.array((value and str(value) for value in column.to_pylist()), pa.string())
+    if pa.types.is_binary(column.type) or pa.types.is_fixed_size_binary(column.type):
+        texts = (value and value.decode(errors="backslashreplace") for value in column.to_pylist())
+        return pa.array(texts, pa.string())
+    if column.type == pa.float16():
+        column = column.cast(pa.float32())
     if column.type in (pa.large_string(), pa.string_view(), pa.null()):
         return column.cast(pa.string())
     if pa.types.is_floating(column.type) and np.isnan(pc.sum(column, min_count=0).as_py()):

@@ -108,7 +108,8 @@ def date_format_of(
         )
         fault = f"{open_texts[first]!r} mixes day-first and month-first dates ({first}, {second})"
     raise ChurncastError(
-        f'{file}: {fault}.\nSet data.date_format to "{DAY_FIRST}" or "{MONTH_FIRST}".'
+        f"{file}: {fault}.\n"
+        f'Set data.date_format (or --date-format) to "{DAY_FIRST}" or "{MONTH_FIRST}".'
     )
 
 

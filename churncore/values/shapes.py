@@ -99,7 +99,7 @@ def decimal_mark(
     thousands = doubtful.replace(",", "").replace(".", "")
     raise ChurncastError(
         f"{file}: in {name!r}, {doubtful} could be {thousands} or {doubtful.replace(',', '.')}.\n"
-        'Set data.decimal to the decimal mark, "." or ",".'
+        'Set data.decimal (or --decimal) to the decimal mark, "." or ",".'
     )
 
 

@@ -1,3 +1,5 @@
+import uuid
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -161,3 +163,25 @@ def test_a_plot_has_each_groups_mean_curve(planted):
 def test_a_mistake_in_the_options_is_named(customers, options, message):
     with pytest.raises(churncast.ChurncastError, match=message):
         churncast.fit(customers, **options)
+
+
+def test_the_column_types_of_a_notebook():
+    row = np.arange(120)
+    frame = pd.DataFrame(
+        {
+            "id": [uuid.UUID(int=2**127 + int(number)) for number in row],
+            "stay": pd.to_timedelta(row % 7 * 12, "h"),
+            "left": row % 2,
+            "band": pd.cut(row % 5, 2),
+            "small": (row % 3).astype("float16"),
+            "tags": [[1]] * 120,
+        }
+    )
+    options = {"duration": "stay", "event": "left", "unit": "hours", "training": {"epochs": 1}}
+    model = churncast.fit(frame, id="id", **options)
+    assert model.features == ["band", "small"]
+    found = model.predict(frame)
+    assert found.id.tolist() == frame.id.astype(str).tolist()
+    assert found.tenure.tolist() == (row % 7 * 12).tolist()
+    with pytest.raises(churncast.ChurncastError, match="'band' holds lists"):
+        model.predict(frame.assign(band=frame.tags))

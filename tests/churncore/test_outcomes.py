@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 
@@ -105,3 +105,14 @@ def test_a_bad_duration_is_counted(read, row, reason):
 def test_a_table_with_nothing_to_learn_is_refused(read, text, message):
     with pytest.raises(ChurncastError, match=message):
         read(text, durations=TIMES)
+
+
+@pytest.mark.parametrize("stray", ["2025-05-10", "2024-09-01"])
+def test_a_start_a_few_months_past_a_dense_table_is_not_taken_for_as_of(read, stray):
+    days = [date(2024, 6, 30) - timedelta(step % 300) for step in range(900)]
+    text = "start,end\n" + "".join(f"{day},{day if day.day < 9 else ''}\n" for day in days)
+    assert read(text, subscriptions=DATES)[0].as_of == date(2024, 6, 30)
+    with pytest.raises(
+        ChurncastError, match=f"{stray}, is far past the others, which end at 2024-06-30"
+    ):
+        read(f"{text}{stray},\n", subscriptions=DATES)

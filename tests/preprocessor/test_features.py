@@ -139,3 +139,18 @@ def test_the_columns_left_out_of_real_tables(read, real_data, file, duration, ev
         name for name, reason in summary.left_out.items() if not reason.startswith("it is the")
     }
     assert found == left_out
+
+
+def test_a_copy_of_the_duration_is_left_out_where_everyone_has_left(read, frame):
+    leavers = frame[frame.left].assign(x=frame.tenure * 9.99)
+    assert read(leavers.to_csv(index=False), durations=TIMES)[0].features == ["risk"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda f: f.left ^ (f.index % 33 == 0), lambda f: np.where(f.left, cycle("a", "", ""), "")],
+)
+def test_a_near_miss_stays_with_a_warning(summary_of, frame, make):
+    summary = summary_of(make(frame))
+    assert "x" in summary.features
+    assert "'x' is used, but check it" in summary.notes[0]

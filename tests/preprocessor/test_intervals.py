@@ -75,3 +75,12 @@ def test_a_long_lock_in_is_not_taken_for_missing_leavers(read, random, starts):
     ends = starts + pd.to_timedelta(730 + random.exponential(200, len(starts)).round(), "D")
     summary, _ = read(subscriptions(starts, ends).to_csv(index=False), subscriptions=DATES)
     assert summary.observed_from is None
+
+
+def test_a_stray_early_end_does_not_hide_the_missing_leavers(read, random, starts):
+    table = subscriptions(
+        starts, starts + pd.to_timedelta(random.exponential(900, 8000).round(), "D")
+    )
+    text = table[~(table.end < "2023-01-01")].to_csv(index=False) + "2019-02-01,2019-06-01\n"
+    summary, _ = read(text, subscriptions=DATES)
+    assert (summary.observed_from, summary.dropped) == (date(2023, 1, 1), {"never observed": 1})

@@ -90,3 +90,15 @@ def test_bad_rows_go_to_a_file_and_too_many_leave_the_last_good_records(tmp_path
     assert {path: path.read_bytes() for path in (tmp_path / "out/data").rglob("*.*")} == before
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["data", "set_aside.csv"]
     assert len((tmp_path / "out/set_aside.csv").read_text().splitlines()) == 5
+
+
+def test_files_that_differ_in_their_columns_and_types(tmp_path, save, config_for):
+    (tmp_path / "in").mkdir()
+    row = np.arange(200)
+    shared = {"tenure": row % 7, "left": row % 2}
+    save(pa.table({"id": row, **shared, "fee": pa.nulls(200)}), tmp_path / "in/a.parquet")
+    other = {"id": [f"c{n}" for n in row], **shared, "fee": row % 3, "new": row % 5}
+    save(pa.table(other), tmp_path / "in/b.parquet")
+    summary = jobs.preprocess(config_for(tmp_path / "in", TIMES))
+    assert [(f.name, f.kind) for f in summary.table.features] == [("fee", "number")]
+    assert summary.left_out["new"].endswith("a.parquet does not have it")

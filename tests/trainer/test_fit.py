@@ -109,3 +109,11 @@ def test_few_rows_and_many_useless_features_do_no_harm(random):
 
     curves = churncast.fit(table(300), **TIMES).survival(table(500), [1])
     assert np.abs(curves - np.exp(-1)).mean() < 0.06
+
+
+@pytest.mark.parametrize("grid", [{"buckets": [90, 1825]}, {"intervals": [90, 180, 730]}])
+def test_an_edge_far_past_the_data_does_not_lower_the_risk(random, grid):
+    frame = censored(random.exponential(300, 20_000), random.uniform(0, 365, 20_000))
+    old = pd.DataFrame({"tenure": [300, 400, 1000]})
+    risks = churncast.fit(frame, **TIMES, **grid).predict(old, horizons=[30]).churn_30
+    assert risks.tolist() == pytest.approx([1 - np.exp(-0.1)] * 3, abs=0.02)
