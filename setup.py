@@ -9,6 +9,13 @@ HERE = Path(__file__).parent
 PACKAGES = ("churncast", "churncore", "preprocessor", "serving", "trainer")
 
 EXTRAS = {
+    "gcp": [
+        "apache-beam[gcp]>=2.79",
+        "cloudml-hypertune",
+        "google-cloud-aiplatform>=2.13",
+        "google-cloud-bigquery>=3.47",
+        "google-cloud-bigquery-storage>=2.44",
+    ],
     "plot": ["matplotlib>=3.9"],
     "sklearn": ["scikit-learn>=1.6"],
 }
@@ -25,7 +32,9 @@ setup(
     install_requires=[
         "apache-beam>=2.79",
         "charset-normalizer>=3.4",
+        "fastapi>=0.120",
         "google-crc32c>=1.7",
+        "httptools>=0.6",
         "keras>=3.16",
         "numpy>=2.1",
         "optuna>=4",
@@ -36,6 +45,7 @@ setup(
         "tensorboard>=2.22",
         "tensorflow>=2.22",
         "typer>=0.20",
+        "uvicorn>=0.35",
     ],
     extras_require={
         **EXTRAS,

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from benchmarks import table, timing
 from churncast import jobs
-from churncore.runners import beam_arguments
+from churncore.runners import Runner
 
 REPEATS = 5
 TARGETS = {"parquet": 20, "csv": 10}
@@ -51,7 +51,7 @@ def example(row: dict) -> tuple[int, bytes]:
 
 def row_by_row(source: Path, output: Path) -> None:
     """The usual Beam pipeline, on the same runner as ours."""
-    with beam.Pipeline(argv=beam_arguments()) as pipeline:
+    with Runner().arguments() as arguments, beam.Pipeline(argv=arguments) as pipeline:
         if source.suffix == ".csv":
             lines = pipeline | beam.io.ReadFromText(str(source), skip_header_lines=1)
             rows = lines | beam.Map(lambda line: dict(zip(COLUMNS, line.split(","), strict=True)))

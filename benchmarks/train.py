@@ -11,6 +11,7 @@ from benchmarks import pycox_job, table, timing
 from churncast import jobs
 from churncore.config import Learning
 from trainer.fit import Fit
+from trainer.team import Team
 from trainer.training import choose_threads, read_splits
 
 TARGET = 3
@@ -36,7 +37,7 @@ def main() -> None:
         )
         choose_threads(summary, Learning(model=NETWORK, training=TRAINING))
         started = time.perf_counter()
-        splits = read_splits(f"{name}/data", summary)
+        splits = read_splits(f"{name}/data", summary, Team())
         print(f"reading the records, once: {time.perf_counter() - started:.1f} s")
 
     frame = customers.to_pandas()

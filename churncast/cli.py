@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 import churncast
+from churncast.cli_options import WITH_BEAM_FLAGS, AsOf, BeamFlags, ConfigPath, Overrides
+from churncast.vertex import cli as vertex
 from churncore.config_file import load_config, validated
 from churncore.console import command
 
@@ -16,11 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="A YAML config file.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as training.epochs=3."),
-]
+app.add_typer(vertex.app, name="cloud")
 
 
 def _version(asked: bool) -> None:
@@ -46,22 +44,23 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("churnc
     print(printing.run_text(demo.demo(folder)))
 
 
-@app.command()
-def run(path: ConfigPath, overrides: Overrides = None) -> None:
+@app.command(context_settings=WITH_BEAM_FLAGS)
+def run(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides = None) -> None:
     """Preprocess, train, evaluate and predict."""
     config = load_config(path, overrides or ())
     from churncast import jobs, printing
 
-    print(printing.run_text(jobs.run(config)))
+    print(printing.run_text(jobs.run(config, flags or ())))
 
 
-@app.command()
-def preprocess(path: ConfigPath, overrides: Overrides = None) -> None:
+@app.command(context_settings=WITH_BEAM_FLAGS)
+def preprocess(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides = None) -> None:
     """Turn a table of customers into TFRecords."""
     config = load_config(path, overrides or ())
     from churncast import jobs, printing
 
-    print(printing.summary_text(jobs.preprocess(config)))
+    summary = jobs.preprocess(config, flags or ())
+    print(printing.summary_text(summary) if summary else "The job is staged.")
 
 
 @app.command()
@@ -91,16 +90,22 @@ def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
     print(printing.metrics_text(jobs.evaluate(config)))
 
 
-@app.command()
+@app.command(context_settings=WITH_BEAM_FLAGS)
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")],
-    source: Annotated[str, typer.Argument(metavar="INPUT", help="CSV, Parquet or TFRecords.")],
-    output: Annotated[
-        str, typer.Argument(metavar="OUTPUT", help="A .csv, .parquet or .jsonl file.")
+    source: Annotated[
+        str, typer.Argument(metavar="INPUT", help="CSV, Parquet, TFRecords or bq://.")
     ],
+    output: Annotated[
+        str, typer.Argument(metavar="OUTPUT", help=".csv, .parquet, .jsonl or bq://.")
+    ],
+    flags: BeamFlags = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a BigQuery table.")
+    ] = False,
     horizons: Annotated[str | None, typer.Option(help="Such as 30,90.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Survival that ends a bucket.")] = None,
-    as_of: Annotated[str | None, typer.Option(help="The day of the data, as YYYY-MM-DD.")] = None,
+    as_of: AsOf = None,
     spread: Annotated[
         bool, typer.Option("--spread", help="Add the members' lowest and highest risk.")
     ] = False,
@@ -123,8 +128,24 @@ def predict(
         "date_format": date_format,
         "decimal": decimal,
     }
-    jobs.predict(model, source, output, validated(Request, options, "predict"))
+    jobs.predict(
+        model, source, output, validated(Request, options, "predict"), flags or (), overwrite
+    )
     print(output)
+
+
+@app.command()
+def serve(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", envvar="AIP_STORAGE_URI", help="A model folder.")
+    ],
+    port: Annotated[int, typer.Option(envvar="AIP_HTTP_PORT", min=0, max=65535)] = 8080,
+    host: Annotated[str, typer.Option(help="The server has no authentication.")] = "127.0.0.1",
+) -> None:
+    """Answer POST /predict and GET /health over HTTP."""
+    from churncast import jobs
+
+    jobs.serve(model, host, port)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """The stages of a job. Each checks what it can before it imports TensorFlow or Beam."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -14,10 +14,11 @@ from churncore import storage
 from churncore.config import Config
 from churncore.config_file import load_config, validated
 from churncore.console import note
-from churncore.drafts import write_whole
+from churncore.drafts import claim, write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import (
     MANIFEST,
+    Folders,
     Summary,
     as_json,
     read_manifest,
@@ -26,9 +27,10 @@ from churncore.manifest import (
 )
 from churncore.observations import concatenate
 from churncore.request import Request
-from churncore.tables.sources import open_source, source_files
-from churncore.tables.writing import writer_for
+from churncore.runners import Runner
+from churncore.tables.sources import open_source, source_of
 from preprocessor.first_pass import Job
+from serving.destinations import Destination
 
 _BATCHES_SHUFFLED = 16
 
@@ -44,36 +46,57 @@ class Run:
     predictions: str
 
 
-def run(config: Config | Mapping[str, Any] | str | os.PathLike[str]) -> Run:
+def run(
+    config: Config | Mapping[str, Any] | str | os.PathLike[str], beam_flags: Sequence[str] = ()
+) -> Run:
     """Preprocess, train, evaluate and predict, from a config file or its contents."""
     if isinstance(config, Mapping):
         config = validated(Config, config, "config")
     elif not isinstance(config, Config):
         config = load_config(config)
-    predictions = storage.join(config.output, "predictions.csv")
-    _refuse_overwriting(config.data.source, predictions)
-    summary = preprocess(config)
+    data, runner, project = config.data, Runner.of(config.beam, beam_flags), config.cloud.project
+    if runner.only_stages:
+        raise ChurncastError("A template holds one pipeline. Stage `preprocess` or `predict`.")
+    output = config.predictions or storage.join(config.output, "predictions.csv")
+    destination = Destination.checked(output, data.source, runner, project, config.overwrite)
+    source = source_of(data, project)
+    summary = _preprocess(source, config, runner)
+    assert summary is not None
+    metrics_file = claim(config.output, "metrics.json")
+    if not config.predictions:
+        claim(config.output, "predictions.csv")
     model = train(config)
     if summary.splits["test"].rows:
         metrics = evaluate(config)
     else:
         metrics = None
         note("The test split is empty, so the model is not evaluated.")
-        write_whole(storage.join(config.output, "metrics.json"), '{"rows": 0}\n')
-    data = config.data
+        write_whole(metrics_file, '{"rows": 0}\n')
     request = Request(as_of=summary.as_of, date_format=data.date_format, decimal=data.decimal)
-    predict(model, data.source, predictions, request)
-    return Run(summary, metrics, model, predictions)
+    _predict(model, source, destination, request, runner)
+    return Run(summary, metrics, model, output)
 
 
-def preprocess(config: Config) -> Summary:
-    """Write the records."""
-    parts = open_source(config.data.source)
+def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None:
+    """Write the records. There is no summary if the job is only staged, as a template."""
+    source = source_of(config.data, config.cloud.project)
+    return _preprocess(source, config, Runner.of(config.beam, beam_flags))
+
+
+def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
+    runner.refuse_local(source, config.output)
+    storage.check_reachable(config.output)
+    if storage.is_file(config.output) or storage.lies_in(config.output, source):
+        raise ChurncastError(f"output, {config.output}, must be a folder outside the source.")
+    parts = open_source(source, config.cloud.project)
     job = Job.of(parts, config.data.columns, config)
 
     from preprocessor import pipeline
 
-    summary = pipeline.preprocess(parts, job, config)
+    pipeline.preprocess(parts, job, config, runner)
+    if runner.only_stages:
+        return None
+    summary = read_summary(storage.join(config.output, "data"))
     for text in summary.remarks():
         note(text)
     if summary.dropped:
@@ -83,12 +106,13 @@ def preprocess(config: Config) -> Summary:
 
 def train(config: Config) -> str:
     """Train on the records, and give the model's folder."""
-    records = storage.join(config.output, "data")
+    records, folders = storage.join(config.output, "data"), Folders.within(config.output)
     summary = read_summary(records, config)
 
     from trainer import training
 
-    return training.train(records, summary, config.output, config)
+    training.train(records, summary, folders, config)
+    return folders.model
 
 
 def evaluate(config: Config) -> Metrics:
@@ -118,22 +142,41 @@ def evaluate(config: Config) -> Metrics:
         some = concatenate(list(islice(read_records(shards, manifest.table), _BATCHES_SHUFFLED)))
         importance = permutation_importance(network, some, config.seed)
         metrics = metrics.model_copy(update={"importance": importance})
-    write_whole(storage.join(config.output, "metrics.json"), as_json(metrics))
+    write_whole(claim(config.output, "metrics.json"), as_json(metrics))
     return metrics
 
 
-def predict(model: str, source: str, output: str, request: Request) -> None:
-    """Write a prediction for every row of `source` to the file `output`."""
-    model = result_folder(model, "model", MANIFEST)
-    manifest = read_manifest(model)
-    writer_for(output)
-    _refuse_overwriting(source, output)
+def predict(
+    model: str,
+    source: str,
+    output: str,
+    request: Request,
+    beam_flags: Sequence[str] = (),
+    overwrite: bool = False,
+) -> None:
+    """Write a prediction for every row of `source` to a file or a BigQuery table."""
+    runner = Runner(tuple(beam_flags))
+    destination = Destination.checked(output, source, runner, runner.option("project"), overwrite)
+    _predict(result_folder(model, "model", MANIFEST), source, destination, request, runner)
+
+
+def _predict(
+    model: str, source: str, destination: Destination, request: Request, runner: Runner
+) -> None:
+    runner.refuse_local(model, source)
+    manifest = request.applied_to(read_manifest(model))
 
     from serving import batch
 
-    batch.predict(model, manifest, source, output, request)
+    batch.predict(batch.Job(model, manifest, request, source, destination), runner)
 
 
-def _refuse_overwriting(source: str, output: str) -> None:
-    if os.path.realpath(output) in map(os.path.realpath, source_files(source)):
-        raise ChurncastError(f"{output} is part of the input. Choose another place for the output.")
+def serve(model: str, host: str, port: int) -> None:
+    """Answer HTTP requests until stopped."""
+    model = result_folder(model, "model", MANIFEST)
+    manifest = read_manifest(model)
+
+    from serving import http
+    from serving.network import load_network
+
+    http.serve(load_network(model, manifest), host, port)

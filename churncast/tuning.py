@@ -13,7 +13,7 @@ from churncore import storage
 from churncore.config import Config, Learning
 from churncore.drafts import drafting, write_whole
 from churncore.errors import ChurncastError
-from churncore.manifest import SUMMARY, read_summary
+from churncore.manifest import SUMMARY, Folders, read_summary
 from churncore.tables.writing import write_table
 
 if TYPE_CHECKING:
@@ -37,15 +37,16 @@ def tune(config: Config) -> Tuned:
     if not storage.is_file(storage.join(records, SUMMARY)):
         jobs.preprocess(config)
     summary = read_summary(records, config)
-    if not summary.splits["validation"].events:
-        raise ChurncastError("Nobody in the validation split has left. Raise split.validation.")
+    summary.require_validation()
 
+    from trainer.team import Team
     from trainer.training import read_splits, train_on
     from trainer.tuning import search
 
-    manifest, splits = summary.manifest(), read_splits(records, summary)
+    manifest, splits = summary.manifest(), read_splits(records, summary, Team())
     base = Learning(model=config.model, training=config.training, seed=config.seed)
-    trials = search(manifest, splits, base, config.tuning, folder)
+    with storage.mirrored(folder) as (local, upload):
+        trials = search(manifest, splits, base, config.tuning, local, upload)
     complete = [trial for trial in trials if trial.state == "complete"]
     if not complete:
         raise ChurncastError("Every trial diverged. Lower training.learning_rate.")
@@ -55,9 +56,9 @@ def tune(config: Config) -> Tuned:
     _write_trials(trials, table)
     chosen = config.changed(best.settings)
     write_whole(best_config, _config_text(chosen, folder))
-    return Tuned(
-        trials, best, table, best_config, train_on(manifest, *splits, config.output, chosen)
-    )
+    folders = Folders.within(config.output)
+    train_on(manifest, *splits, folders, chosen)
+    return Tuned(trials, best, table, best_config, folders.model)
 
 
 def _write_trials(trials: "list[Trial]", path: str) -> None:
@@ -74,13 +75,14 @@ def _write_trials(trials: "list[Trial]", path: str) -> None:
 
 def _config_text(config: Config, folder: str) -> str:
     """The config as a file in `folder`, to which its paths are relative."""
-
-    def relative(path: str) -> str:
-        return path if "://" in path else os.path.relpath(path, folder)
-
     values = config.model_dump(mode="json", exclude_defaults=True, exclude={"tuning"})
-    data = {"source": None} | values.pop("data") | {"source": relative(config.data.source)}
-    values = {"data": data} | values | {"output": relative(config.output)}
+    values = {"data": values.pop("data")} | values | {"output": config.output}
+    for section, key in ((values["data"], "source"), (values, "output"), (values, "predictions")):
+        if "://" not in section.get(key, "://"):
+            local = "://" not in folder
+            section[key] = (
+                os.path.relpath(section[key], folder) if local else os.path.abspath(section[key])
+            )
     return "# The best trial of `churncast tune`.\n" + yaml.safe_dump(
         values, sort_keys=False, allow_unicode=True, default_flow_style=None
     )

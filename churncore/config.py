@@ -1,5 +1,6 @@
 """The settings of a job."""
 
+import re
 from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Any, Literal, Self
@@ -19,6 +20,11 @@ def _increasing(times: list[float]) -> list[float]:
     return times
 
 
+def _date_if_iso(value: str | float | date) -> str | float | date:
+    is_iso = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+    return date.fromisoformat(str(value)) if is_iso else value
+
+
 Times = Annotated[
     list[Annotated[float, Field(gt=0, lt=1e12)]],
     Field(min_length=1, max_length=MAX_INTERVALS),
@@ -26,6 +32,7 @@ Times = Annotated[
 ]
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 Count = Annotated[int, Field(ge=1)]
+Parameter = Annotated[str | int | float | date, AfterValidator(_date_if_iso)]
 
 
 class Section(BaseModel):
@@ -134,13 +141,27 @@ class Columns(Section):
 class Data(Columns):
     """Where the customers are, and what their columns mean."""
 
-    source: str
-    """A file, a folder or a glob."""
+    source: str | None = None
+    """A file, a folder, a glob, or `bq://project.dataset.table`."""
+    query: str | None = None
+    """BigQuery SQL, in place of `source`."""
+    parameters: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Parameter] = {}
+    """Values for the query's `@names`."""
+    maximum_bytes_billed: Count | None = None
+    """The most that the query may scan."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.source is None) == (self.query is None):
+            raise ValueError("give exactly one of `source` and `query`")
+        if self.id is None and (self.source or "bq://").startswith("bq://"):
+            raise ValueError("name the `id` column, since BigQuery's rows have no position")
+        return self
 
     @property
     def columns(self) -> Columns:
         """The meanings alone."""
-        return Columns(**self.model_dump(exclude={"source"}))
+        return Columns(**self.model_dump(include=set(Columns.model_fields)))
 
 
 class Split(Section):
@@ -246,7 +267,7 @@ class Tuning(Section):
 
     @model_validator(mode="after")
     def _holds_valid_settings(self) -> Self:
-        keys = [f"{name}.{key}" for name, kind in _TUNABLE.items() for key in kind.model_fields]
+        keys = self.tunable()
         for key, choice in self.space.items():
             if key not in keys:
                 raise ValueError(f"space: unknown key {key!r}. {suggestion(key, keys)}")
@@ -257,6 +278,11 @@ class Tuning(Section):
                     fault = error.errors()[0]["msg"]
                     raise ValueError(f"space: {key} cannot be {value}. {fault}") from None
         return self
+
+    @staticmethod
+    def tunable() -> list[str]:
+        """The keys that a space may have."""
+        return [f"{name}.{key}" for name, kind in _TUNABLE.items() for key in kind.model_fields]
 
     @staticmethod
     def is_whole(key: str) -> bool:
@@ -278,10 +304,37 @@ class Settings(Learning):
     split: Split = Split()
 
 
+class Cloud(Section):
+    """Where Google Cloud jobs run, and on what."""
+
+    project: str | None = None
+    """The project that is billed. Default: that of the credentials."""
+    region: Annotated[str, Field(pattern=r"^[a-z]+(-[a-z]+)+\d+$")] = "us-central1"
+    name: str = "churncast"
+    """What jobs, models and endpoints are called."""
+    image: str | None = None
+    """A container image built from the Dockerfile."""
+    service_account: str | None = None
+    machine_type: str = "n1-standard-8"
+    accelerator_type: str | None = None
+    """A GPU for each training machine, such as `NVIDIA_TESLA_T4`."""
+    workers: Count = 1
+    """Machines in a training or a batch prediction job."""
+    parallel_trials: Count = 2
+    serving_machine_type: str = "n1-standard-2"
+
+
 class Config(Settings):
     """A whole job."""
 
     data: Data
     tuning: Tuning = Tuning()
+    cloud: Cloud = Cloud()
+    beam: dict[str, Any] = {}
+    """Beam's pipeline options, such as `runner`."""
+    predictions: str | None = None
+    """Where `run` writes them: a file or a table. Default: `predictions.csv` in `output`."""
+    overwrite: bool = False
+    """Replace a BigQuery table of predictions that is already there."""
     output: str = "runs/churn"
     """The folder for records, the model and its results."""

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
@@ -37,21 +36,30 @@ for _tag in ("bool", "timestamp"):
 
 def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
     """Read a config file. Relative paths in it are relative to the file."""
-    file = Path(path)
-    if not file.is_file():
+    from churncore.storage import is_file, open_file  # `--help` should not wait for Arrow.
+
+    file = os.fspath(path)
+    if not is_file(file):
         raise ChurncastError(f"{file}: there is no such config file.")
-    if file.stat().st_size > MAX_BYTES:
+    with open_file(file) as stream:
+        text = stream.read(MAX_BYTES + 1)
+    if len(text) > MAX_BYTES:
         raise ChurncastError(f"{file}: a config is a YAML file of at most {MAX_BYTES:,} bytes.")
-    values = _parsed(file.read_bytes(), str(file))
+    values = _parsed(text, file)
     if not isinstance(values, dict):
         raise ChurncastError(f"{file}: a config is YAML with a `data:` section.")
-    config = validated(Config, overridden(values, overrides), str(file))
+    config = validated(Config, overridden(values, overrides), file)
+    scheme, separator, folder = os.path.dirname(file).rpartition("://")
 
-    def resolved(location: str) -> str:
-        return location if "://" in location else str(file.parent / Path(location).expanduser())
+    def resolved(location: str | None) -> str | None:
+        if location is None or "://" in location:
+            return location
+        whole = os.path.normpath(os.path.join(folder, os.path.expanduser(location)))
+        return whole if os.path.isabs(whole) else scheme + separator + whole
 
     data = config.data.model_copy(update={"source": resolved(config.data.source)})
-    return config.model_copy(update={"data": data, "output": resolved(config.output)})
+    places = {"output": resolved(config.output), "predictions": resolved(config.predictions)}
+    return config.model_copy(update={"data": data, **places})
 
 
 def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
@@ -67,7 +75,8 @@ def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[str,
             inner = place.get(section)
             place[section] = dict(inner) if isinstance(inner, dict) else {}
             place = place[section]
-        place[name] = _parsed(text, f"--set {key}")
+        # A glob or a date format starts with a character that YAML keeps for itself.
+        place[name] = text if text.startswith(("*", "%")) else _parsed(text, f"--set {key}")
     return result
 
 

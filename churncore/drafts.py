@@ -4,14 +4,14 @@ import json
 import posixpath
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from churncore import storage
 from churncore.errors import ChurncastError
 
-_INVENTORY = ".churncast-files.json"
+_INVENTORY, _CLAIMS = ".churncast-files.json", ".churncast-results.json"
 
 
 @dataclass(frozen=True)
@@ -35,33 +35,29 @@ class Draft:
     def publish_file(self) -> None:
         """Replace the target file."""
         storage.move(self.file, self.target)
-        self._discard_all()
 
-    def publish_folder(self, index: str = "") -> None:
-        """Replace our files in the target folder, and leave every other file alone.
+    def publish_folder(self, files: Iterable[str], index: str) -> None:
+        """Replace our files in the target folder with these, and leave every other file alone.
 
-        The file named `index` tells readers about the rest, so it moves last.
+        The file named `index` tells readers about the rest, so it moves last. After a failure
+        midway it can be called again.
         """
         inventory = storage.join(self.target, _INVENTORY)
-        listed = json.loads(storage.read_text(inventory)) if storage.is_file(inventory) else []
         present = set(storage.files_in(self.target))
-        old = present.intersection(listed)
-        new = sorted(storage.files_in(self.folder), key=lambda name: name == index)
+        old = present.intersection(_listed(inventory))
+        new = sorted(files, key=lambda name: name == index)
         if foreign := sorted(present.intersection(new) - old):
-            raise ChurncastError(
-                f"{storage.join(self.target, foreign[0])} was not written by churncast, so it will "
-                "not be replaced. Move it, or choose another output folder."
-            )
+            raise _not_ours(storage.join(self.target, foreign[0]))
         # Both sets are listed first, so that a run after a kill knows every file as its own.
         write_whole(inventory, json.dumps(sorted(old.union(new))))
-        for name in new:
+        waiting = set(storage.files_in(self.folder))
+        for name in (name for name in new if name in waiting or name not in old):
             storage.move(storage.join(self.folder, name), storage.join(self.target, name))
         for name in old.difference(new):
             storage.delete(storage.join(self.target, name))
         write_whole(inventory, json.dumps(sorted(new)))
-        self._discard_all()
 
-    def _discard_all(self) -> None:
+    def discard(self) -> None:
         """Remove this draft, and those of the same target that killed runs have left."""
         parent, name = posixpath.split(self.folder)
         sibling = re.compile(re.escape(name.removesuffix(self.token)) + "[0-9a-f]{8}")
@@ -70,14 +66,41 @@ class Draft:
 
 
 @contextmanager
-def drafting(target: str) -> Iterator[Draft]:
-    """A draft that is thrown away if the work fails."""
-    draft = Draft(target)
+def drafting(target: str | Draft) -> Iterator[Draft]:
+    """A draft that is thrown away afterwards."""
+    draft = Draft(target) if isinstance(target, str) else target
     try:
         yield draft
     except BaseException:
         storage.delete(draft.folder)
         raise
+    draft.discard()
+
+
+def claim(folder: str, name: str) -> str:
+    """The path of a result file in a folder, refused if a file that is not ours stands there."""
+    path, claims = storage.join(folder, name), storage.join(folder, _CLAIMS)
+    if name not in (listed := _listed(claims)):
+        if storage.is_file(path):
+            raise _not_ours(path)
+        write_whole(claims, json.dumps([*listed, name]))
+    return path
+
+
+def is_claimed(folder: str, name: str) -> bool:
+    """Whether a file of this name in the folder would be ours."""
+    return name in _listed(storage.join(folder, _CLAIMS))
+
+
+def _listed(path: str) -> list[str]:
+    return list(json.loads(storage.read_text(path))) if storage.is_file(path) else []
+
+
+def _not_ours(path: str) -> ChurncastError:
+    return ChurncastError(
+        f"{path} was not written by churncast, so it will not be replaced. "
+        "Move it, or choose another output folder."
+    )
 
 
 def write_whole(path: str, text: str) -> None:

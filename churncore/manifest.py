@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterator
 from datetime import date
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
@@ -18,11 +18,25 @@ from churncore.statistics import Statistics
 RECORDS_FORMAT = 1
 MODEL_FORMAT = 1
 SUMMARY, MANIFEST, SAVED_MODEL = "summary.json", "manifest.json", "saved_model"
+TUNING_METRIC = "validation_loss"
 
 SplitName = Literal["train", "validation", "test"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
 S = TypeVar("S", bound=Stored)
+
+
+class Folders(NamedTuple):
+    """Where a training writes."""
+
+    model: str
+    checkpoint: str
+    logs: str
+
+    @classmethod
+    def within(cls, output: str) -> "Folders":
+        """The usual places in an output folder."""
+        return cls(storage.join(output, "model"), output, storage.join(output, "logs"))
 
 
 class Manifest(Stored):
@@ -78,6 +92,11 @@ class Summary(Stored):
         """The files of a split, given the folder of the records."""
         return [storage.join(folder, file) for file in self.splits[split].files]
 
+    def require_validation(self) -> None:
+        """Refuse to tune with nothing to judge the trials by."""
+        if not self.splits["validation"].events:
+            raise ChurncastError("Nobody in the validation split has left. Raise split.validation.")
+
     def fingerprint(self) -> str:
         """What stays the same when the same table is preprocessed again in the same way."""
         files: Any = {split: {"files"} for split in SPLITS}
@@ -115,7 +134,8 @@ def data_settings(config: Config) -> dict[str, Any]:
     """The settings that shape the records, by dotted key."""
     shaping = {"data", "intervals", "buckets", "split", "seed"}
     settings = _flat(config.model_dump(mode="json", include=shaping, exclude_defaults=True))
-    if "://" not in config.data.source + config.output:
+    settings.pop("data.maximum_bytes_billed", None)
+    if config.data.source and "://" not in config.data.source + config.output:
         # A project folder can then be moved as a whole.
         settings["data.source"] = os.path.relpath(config.data.source, config.output)
     return settings
@@ -157,6 +177,7 @@ def as_json(stored: Stored) -> str:
 
 def _read(kind: type[S], path: str, newest: int, cure: str) -> S:
     if not storage.is_file(path):
+        storage.check_reachable(path)
         raise ChurncastError(f"{path} is not there. {cure}")
     try:
         values = json.loads(storage.read_text(path))

@@ -1,11 +1,107 @@
 """The options of a Beam job. Beam itself is imported only by the stages."""
 
-from collections.abc import Sequence
+import argparse
+import io
+import json
+import tarfile
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from churncore.errors import ChurncastError
 
 # Beam's default runner would download a program, so the in-process one is named.
-_LOCAL = "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+_IN_PROCESS = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+_PACKAGES = ("churncast", "churncore", "preprocessor", "serving", "trainer")
 
 
-def beam_arguments(flags: Sequence[str] = ()) -> list[str]:
-    """Beam's command-line flags. A later flag overrides an earlier one."""
-    return [_LOCAL, "--no_pipeline_type_check", *flags]
+@dataclass(frozen=True)
+class Runner:
+    """Where a pipeline runs, as Beam's own flags. A later flag overrides an earlier one."""
+
+    flags: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], flags: Sequence[str] = ()) -> "Runner":
+        """The runner of a config's `beam` section, and of flags that override it."""
+        own = []
+        for key, value in options.items():
+            for item in value if isinstance(value, list) else [value]:
+                text = item if isinstance(item, str) else json.dumps(item)
+                if text.lower() != "false":
+                    own.append(f"--{key}" if text.lower() == "true" else f"--{key}={text}")
+        return cls((*own, *flags))
+
+    def __post_init__(self) -> None:
+        # Beam drops what it does not know, so a mistyped option of ours would pass in silence.
+        if (
+            self.flags
+            and self.option("runner") is None
+            and not self.flags[0].startswith("--direct_")
+        ):
+            raise ChurncastError(
+                f"{self.flags[0]} is not an argument of this command. Beam's flags need --runner."
+            )
+
+    def option(self, name: str) -> str | None:
+        """The value of a flag."""
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument(f"--{name}")
+        value: str | None = getattr(parser.parse_known_args(self.flags)[0], name)
+        return value
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether the workers are other machines."""
+        name = (self.option("runner") or _IN_PROCESS).lower()
+        return not any(local in name for local in ("fnapi", "direct", "prism"))
+
+    @property
+    def only_stages(self) -> bool:
+        """Whether the job is saved as a template, and not run."""
+        return self.option("template_location") is not None
+
+    def refuse_local(self, *paths: str) -> None:
+        """Refuse a path that the workers could not reach."""
+        for path in paths:
+            if self.is_remote and "://" not in path:
+                raise ChurncastError(
+                    f"{path} is on this machine, where the runner's workers cannot reach it. Use gs://."
+                )
+
+    @contextmanager
+    def arguments(self) -> Iterator[list[str]]:
+        """The pipeline's flags. Remote workers get this very code, unless their image has it."""
+        arguments = [f"--runner={_IN_PROCESS}", "--no_pipeline_type_check", *self.flags]
+        if not self.is_remote or self.option("sdk_container_image") or self.option("setup_file"):
+            yield arguments
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            yield [*arguments, f"--extra_package={_source_package(Path(folder))}"]
+
+
+def _source_package(folder: Path) -> Path:
+    """The installed packages as a source distribution. An installed wheel has no `setup.py`."""
+    version, root = metadata.version("churncast"), Path(__file__).parent.parent
+    requirements = [
+        requirement.partition(";")[0]
+        for requirement in metadata.requires("churncast") or ()
+        if "extra ==" not in requirement or 'extra == "gcp"' in requirement
+    ]
+    setup = (
+        "from setuptools import find_packages, setup\n"
+        f"setup(name='churncast', version={version!r}, packages=find_packages(), "
+        f"install_requires={requirements!r})\n"
+    ).encode()
+    top, path = f"churncast-{version}", folder / f"churncast-{version}.tar.gz"
+    with tarfile.open(path, "w:gz", dereference=True) as archive:
+        for file in (file for package in _PACKAGES for file in (root / package).rglob("*.py")):
+            archive.add(file, f"{top}/{file.relative_to(root).as_posix()}")
+        entry = tarfile.TarInfo(f"{top}/setup.py")
+        entry.size = len(setup)
+        archive.addfile(entry, io.BytesIO(setup))
+    return path

@@ -1,22 +1,97 @@
-"""Files by path, on any file system that Arrow knows."""
+"""Files by path, on this machine or in Cloud Storage."""
 
 import fnmatch
 import os
 import posixpath
 import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
 
 import pyarrow as pa
 from pyarrow import fs
 
+from churncore.errors import ChurncastError
+from churncore.parallel import ordered_map
+
+_RETRY_TIME = timedelta(minutes=2)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
 def locate(path: str) -> tuple[fs.FileSystem, str]:
     """The file system that holds `path`, and the path within it."""
+    if path.startswith("gs://"):
+        return _cloud_storage(os.environ.get("STORAGE_EMULATOR_HOST")), path[5:].rstrip("/")
     if "://" in path:
-        system, inner = fs.FileSystem.from_uri(path)
-        return system, inner
+        raise ChurncastError(f"{path}: a path here is local, or starts with gs://.")
     return fs.LocalFileSystem(), os.path.abspath(path)
+
+
+@cache
+def _cloud_storage(emulator: str | None) -> fs.FileSystem:
+    if emulator:
+        scheme, _, host = emulator.rpartition("://")
+        options = {"anonymous": True, "scheme": scheme or "http", "endpoint_override": host}
+        return fs.GcsFileSystem(retry_time_limit=_RETRY_TIME, **options)
+
+    from churncore.google import credentials
+
+    # Arrow finds the same credentials, but without them it would retry for minutes.
+    credentials("STORAGE_EMULATOR_HOST")
+    return fs.GcsFileSystem(retry_time_limit=_RETRY_TIME)
+
+
+def check_reachable(path: str) -> None:
+    """Refuse a path in a bucket that is not there or cannot be listed."""
+    system, inner = locate(path)
+    if "://" in path:
+        bucket = inner.partition("/")[0]
+        try:
+            system.get_file_info(fs.FileSelector(bucket))
+        except OSError as error:
+            cause = "there is no such bucket" if isinstance(error, FileNotFoundError) else error
+            raise ChurncastError(f"gs://{bucket}: {cause}") from None
+
+
+@contextmanager
+def local_copies(paths: Sequence[str]) -> Iterator[list[str]]:
+    """The files as local paths, for a library that takes no others."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def local(numbered: tuple[int, str]) -> str:
+            number, path = numbered
+            return copy(path, join(folder, str(number))) if "://" in path else path
+
+        yield list(ordered_map(local, enumerate(paths)))
+
+
+@contextmanager
+def mirrored(folder: str) -> Iterator[tuple[str, Callable[[], None]]]:
+    """A local folder that stands for this one, and a function that brings this one up to date."""
+    if "://" not in folder:
+        os.makedirs(folder, exist_ok=True)
+        yield folder, lambda: None
+        return
+    with tempfile.TemporaryDirectory() as local:
+        copy_folder(folder, local)
+        yield local, lambda: copy_folder(local, folder)
+
+
+def copy(source: str, target: str) -> str:
+    """Copy a file between any file systems, and give the target."""
+    system, inner = _with_folder(target)
+    with open_file(source) as original, system.open_output_stream(inner, None) as file:
+        shutil.copyfileobj(original, file, 1 << 22)
+    return target
+
+
+def copy_folder(source: str, target: str) -> None:
+    """Copy every file below a folder."""
+    for name in files_in(source):
+        copy(join(source, name), join(target, name))
 
 
 def join(folder: str, *names: str) -> str:
@@ -28,6 +103,12 @@ def is_file(path: str) -> bool:
     """Whether there is a file at `path`."""
     system, inner = locate(path)
     return bool(system.get_file_info(inner).is_file)
+
+
+def lies_in(path: str, folder: str) -> bool:
+    """Whether a path is a folder or is below it."""
+    inner, outer = (name if "://" in name else os.path.realpath(name) for name in (path, folder))
+    return f"{inner}/".startswith(outer.rstrip("/") + "/")
 
 
 def names_in(folder: str, recursive: bool = True) -> dict[str, bool]:
@@ -113,7 +194,11 @@ def delete(path: str) -> None:
     """Delete a file, or a folder with all that it holds, if it is there."""
     system, inner = locate(path)
     kind = system.get_file_info(inner).type
-    if kind == fs.FileType.Directory:
+    if kind == fs.FileType.Directory and "://" in path:
+        # A bucket has no folders, only files whose names start alike.
+        for name in files_in(path):
+            system.delete_file(join(inner, name))
+    elif kind == fs.FileType.Directory:
         system.delete_dir(inner)
     elif kind == fs.FileType.File:
         system.delete_file(inner)

@@ -5,10 +5,10 @@ from apache_beam.pvalue import AsSingleton
 
 from churncore import storage
 from churncore.config import Config
-from churncore.drafts import drafting
+from churncore.drafts import Draft, drafting
 from churncore.errors import unwrapped
-from churncore.manifest import Summary, data_settings, read_summary
-from churncore.runners import beam_arguments
+from churncore.manifest import data_settings
+from churncore.runners import Runner
 from churncore.tables.parts import Part
 from preprocessor.first_pass import Job, look_at, merge_findings
 from preprocessor.plan import make_plan
@@ -16,10 +16,15 @@ from preprocessor.second_pass import publish, write_records
 from preprocessor.tally import merge_tallies
 
 
-def preprocess(parts: list[Part], job: Job, config: Config) -> Summary:
+def preprocess(parts: list[Part], job: Job, config: Config, runner: Runner) -> None:
     """Write the records and `summary.json` to the output folder's `data`."""
-    folder = storage.join(config.output, "data")
-    with drafting(folder) as draft, unwrapped(), beam.Pipeline(argv=beam_arguments()) as pipeline:
+    parts = [piece for part in parts for piece in part.divided(job.names)]
+    with (
+        drafting(storage.join(config.output, "data")) as draft,
+        unwrapped(),
+        runner.arguments() as arguments,
+        beam.Pipeline(argv=arguments) as pipeline,
+    ):
         numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
         plan = AsSingleton(
             numbered
@@ -33,5 +38,7 @@ def preprocess(parts: list[Part], job: Job, config: Config) -> Summary:
             | "Second pass" >> beam.Map(write_records, plan, draft)
             | "Merge tallies" >> beam.CombineGlobally(merge_tallies).without_defaults()
             | "Publish" >> beam.Map(publish, plan, draft, config.output, data_settings(config))
+            # Behind a shuffle, this runs only once publishing can no longer be retried.
+            | "Settle" >> beam.Reshuffle()
+            | "Discard the draft" >> beam.Map(Draft.discard)
         )
-    return read_summary(folder)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from churncore import storage
 from churncore.console import progress
-from churncore.drafts import Draft, drafting
+from churncore.drafts import Draft, claim, drafting, is_claimed
 from churncore.errors import ChurncastError
 from churncore.faults import Faults
 from churncore.manifest import SUMMARY, as_json
@@ -50,23 +50,23 @@ def write_records(numbered: tuple[int, Part], plan: Plan, draft: Draft) -> Tally
         return merge_tallies(ordered_map(write, enumerate(part.read(plan.schema.names))))
 
 
-def publish(tally: Tally, plan: Plan, draft: Draft, output: str, settings: dict[str, Any]) -> None:
-    """Put the records in their place, unless too many rows were bad."""
+def publish(tally: Tally, plan: Plan, draft: Draft, output: str, settings: dict[str, Any]) -> Draft:
+    """Put the records in their place, unless too many rows were bad. It can be retried."""
     if tally.rows.total() + tally.dropped.counts.total() != plan.rows:
         raise ChurncastError(f"{plan.job.first_part.file} changed while it was read. Run again.")
     # This list is outside `data`, since a run that stops writes it and must leave `data` alone.
     listed_in = storage.join(output, SET_ASIDE)
-    if tally.set_aside or storage.is_file(listed_in):
-        with drafting(listed_in) as listing:
+    if tally.set_aside or is_claimed(output, SET_ASIDE):
+        with drafting(claim(output, SET_ASIDE)) as listing:
             write_table(
                 listing.file, _aside_schema(plan.schema.names), read_pieces(tally.set_aside)
             )
             listing.publish_file()
-    storage.delete(storage.join(draft.folder, "pieces"))
     tally.dropped.refuse_past(plan.job.columns.max_bad_share, plan.rows, listed_in)
     summary = summarise(tally, plan, settings)
     storage.write_text(storage.join(draft.folder, SUMMARY), as_json(summary))
-    draft.publish_folder(index=SUMMARY)
+    draft.publish_folder([*tally.shards, SUMMARY], index=SUMMARY)
+    return draft
 
 
 def _aside_schema(names: list[str]) -> pa.Schema:

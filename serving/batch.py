@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, TypeVar
 
 import apache_beam as beam
@@ -16,13 +15,13 @@ from churncore.manifest import Manifest
 from churncore.parallel import ordered_map
 from churncore.records import SUFFIX
 from churncore.request import Request
-from churncore.runners import beam_arguments
+from churncore.runners import Runner
 from churncore.schema import ID, Schema
 from churncore.survey import Survey, merge_surveys
 from churncore.tables.parts import Part
-from churncore.tables.pieces import read_pieces, write_piece
+from churncore.tables.pieces import write_piece
 from churncore.tables.sources import open_source, source_files
-from churncore.tables.writing import write_table
+from serving.destinations import Destination
 from serving.inputs import input_names, input_schema, survey_input
 from serving.network import Network, load_network
 from serving.predictions import (
@@ -40,35 +39,41 @@ _FILES_IN_A_PART = 32
 
 
 @dataclass(frozen=True)
-class _Job:
+class Job:
     """What every worker needs."""
 
     model: str
     manifest: Manifest
     request: Request
     source: str
-    draft: Draft
+    destination: Destination
 
 
-def predict(model: str, manifest: Manifest, source: str, output: str, request: Request) -> None:
-    """Write a prediction for every row of `source` to the file `output`, in the input's order."""
-    files = source_files(source)
-    with drafting(output) as draft, unwrapped(), beam.Pipeline(argv=beam_arguments()) as pipeline:
-        job = _Job(model, request.applied_to(manifest), request, source, draft)
-        if records := [file for file in files if file.lower().endswith((SUFFIX, f"{SUFFIX}s"))]:
-            if request.as_of:
-                raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
-            accounts = _from_records(pipeline, records, job)
-        else:
-            accounts = _from_table(pipeline, open_source(source), job)
+def predict(job: Job, runner: Runner) -> None:
+    """Write a prediction for every row of the source, in its order."""
+    files = source_files(job.source)
+    records = [file for file in files if file.lower().endswith((SUFFIX, f"{SUFFIX}s"))]
+    if records and job.request.as_of:
+        raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
+    with (
+        drafting(job.destination.draft),
+        unwrapped(),
+        runner.arguments() as arguments,
+        beam.Pipeline(argv=arguments) as pipeline,
+    ):
         _ = (
-            accounts
+            (_from_records(pipeline, records, job) if records else _from_table(pipeline, job))
             | "Merge accounts" >> beam.CombineGlobally(merge_accounts).without_defaults()
             | "Publish" >> beam.Map(_publish, job)
+            # Behind a shuffle, this runs only once publishing can no longer be retried.
+            | "Settle" >> beam.Reshuffle()
+            | "Discard the draft" >> beam.Map(Draft.discard)
         )
 
 
-def _from_table(pipeline: beam.Pipeline, parts: list[Part], job: _Job) -> Any:
+def _from_table(pipeline: beam.Pipeline, job: Job) -> Any:
+    whole = open_source(job.source, job.destination.project)
+    parts = [p for part in whole for p in part.divided(input_names(job.manifest.table, part))]
     numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
     schema = AsSingleton(
         numbered
@@ -80,20 +85,20 @@ def _from_table(pipeline: beam.Pipeline, parts: list[Part], job: _Job) -> Any:
     return numbered | "Score" >> beam.Map(_score_part, schema, job, parts[0].file != parts[-1].file)
 
 
-def _from_records(pipeline: beam.Pipeline, files: list[str], job: _Job) -> Any:
+def _from_records(pipeline: beam.Pipeline, files: list[str], job: Job) -> Any:
     parts = [files[at : at + _FILES_IN_A_PART] for at in range(0, len(files), _FILES_IN_A_PART)]
     numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
     return numbered | "Score" >> beam.Map(_score_records, job)
 
 
-def _decide(survey: Survey, part: Part, job: _Job) -> Schema:
+def _decide(survey: Survey, part: Part, job: Job) -> Schema:
     schema = input_schema(survey, job.manifest.table, part, job.request)
     for text in input_notes(schema, part):
         note(text)
     return schema
 
 
-def _score_part(numbered: tuple[int, Part], schema: Schema, job: _Job, several: bool) -> Account:
+def _score_part(numbered: tuple[int, Part], schema: Schema, job: Job, several: bool) -> Account:
     index, part = numbered
     batches = part.read(input_names(schema, part))
     return _score(
@@ -101,7 +106,7 @@ def _score_part(numbered: tuple[int, Part], schema: Schema, job: _Job, several: 
     )
 
 
-def _score_records(numbered: tuple[int, list[str]], job: _Job) -> Account:
+def _score_records(numbered: tuple[int, list[str]], job: Job) -> Account:
     index, files = numbered
     schema = job.manifest.table
     name = schema.columns.id or ID
@@ -115,26 +120,24 @@ def _score(
     index: int,
     batches: Iterable[T],
     predict_batch: Callable[[T, Network], tuple[pa.RecordBatch, Account]],
-    job: _Job,
+    job: Job,
 ) -> Account:
     network = load_network(job.model, job.manifest)
 
     def score(numbered: tuple[int, T]) -> Account:
         batch, account = predict_batch(numbered[1], network)
         advance(len(batch), "")
-        return replace(account, pieces=(write_piece(job.draft.folder, index, numbered[0], batch),))
+        return replace(
+            account, pieces=(write_piece(job.destination.draft.folder, index, numbered[0], batch),)
+        )
 
     with progress("Predicting", None, "rows") as advance:
         return merge_accounts(ordered_map(score, enumerate(batches)))
 
 
-def _publish(account: Account, job: _Job) -> None:
+def _publish(account: Account, job: Job) -> Draft:
     account.refuse_if_empty(job.source)
-    batches = read_pieces(account.pieces)
-    first = next(batches)
-    write_table(
-        job.draft.file, first.schema, chain([first], (b.cast(first.schema) for b in batches))
-    )
-    job.draft.publish_file()
+    job.destination.write(account.pieces)
     for text in account.notes(job.manifest):
         note(text)
+    return job.destination.draft

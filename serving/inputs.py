@@ -20,9 +20,17 @@ def input_names(schema: Schema, part: Part) -> list[str]:
     features = [feature.name for feature in schema.features]
     for name in features:
         part.require(name)
+    return [*filter(part.find, prediction_roles(schema).values()), *features]
+
+
+def prediction_roles(schema: Schema) -> dict[str, str]:
+    """The columns that prediction reads besides the features, by role."""
     roles = {"id": schema.columns.id} | schema.columns.outcome.columns
-    wanted = (name for role, name in roles.items() if role not in ("entry", "observed_from"))
-    return [*(name for name in wanted if name and part.find(name)), *features]
+    return {
+        role: name
+        for role, name in roles.items()
+        if name and role not in ("entry", "observed_from")
+    }
 
 
 def survey_input(part: Part, schema: Schema) -> Survey:

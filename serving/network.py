@@ -19,6 +19,8 @@ from churncore.observations import Observations
 from churncore.schema import Feature
 from churncore.scorer import BLOCK_ROWS, BLOCKS, Scorer
 
+_FEW_BYTES = 1000
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -42,8 +44,9 @@ class Network:
         codes = np.empty((len(observations), len(keys)), np.int32)
         for index, (key, lookup) in enumerate(zip(keys, self.scorer.lookups, strict=True)):
             column = observations.batch[key]
-            texts = tf.constant(column.dictionary.to_pylist(), tf.string)
-            codes[:, index] = lookup(texts).numpy().take(column.indices.to_numpy())
+            find = _remembered_codes if column.dictionary.nbytes < _FEW_BYTES else _codes
+            distinct = find(lookup, tuple(column.dictionary.to_pylist()))
+            codes[:, index] = distinct.take(column.indices.to_numpy())
         return Inputs(observations.numbers(schema.keys("number")), codes)
 
     def with_column(
@@ -97,6 +100,14 @@ def _loaded(contents: tuple[tuple[str, bytes], ...]) -> Any:
             Path(local, name).parent.mkdir(parents=True, exist_ok=True)
             Path(local, name).write_bytes(data)
         return tf.saved_model.load(local)
+
+
+def _codes(lookup: Callable[[Any], Any], texts: tuple[str, ...]) -> Ints:
+    return np.asarray(lookup(tf.constant(texts, tf.string)))
+
+
+# A call into TensorFlow for each category would be most of a small request's time.
+_remembered_codes = lru_cache(maxsize=4096)(_codes)
 
 
 def _in_blocks(function: Callable[..., Any], inputs: Inputs) -> Floats:

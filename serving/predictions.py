@@ -16,7 +16,7 @@ from churncore.request import Request
 from churncore.schema import ID, Schema
 from churncore.tables.parts import Part, Rows
 from serving.explanations import member_range, reasons
-from serving.network import Network
+from serving.network import Inputs, Network
 from serving.surprises import Surprises, count_surprises, describe
 
 
@@ -78,7 +78,19 @@ def predict_observations(
     id_name: str,
     faults: pa.Array | None = None,
 ) -> tuple[pa.RecordBatch, Account]:
-    """A prediction for each observation that has no fault."""
+    """The `predictions`, and their account."""
+    batch, inputs = predictions(observations, network, request, id_name, faults)
+    return batch, Account(len(batch), surprises=count_surprises(inputs, network.manifest))
+
+
+def predictions(
+    observations: Observations,
+    network: Network,
+    request: Request,
+    id_name: str,
+    faults: pa.Array | None = None,
+) -> tuple[pa.RecordBatch, Inputs]:
+    """A prediction for each observation that has no fault, and the network's inputs for those."""
     manifest = network.manifest
     faults = pa.nulls(len(observations), pa.string()) if faults is None else faults
     scored = np.asarray(faults.is_null())
@@ -90,8 +102,7 @@ def predict_observations(
             columns |= add(network, observations.where(scored & ~left), scored & ~left)
     columns["note"] = pc.coalesce(faults, range_notes(observations, manifest))
     ids = {ID if id_name in columns else id_name: observations.batch[ID]}
-    account = Account(len(observations), surprises=count_surprises(inputs, manifest))
-    return pa.record_batch(ids | columns), account
+    return pa.record_batch(ids | columns), inputs
 
 
 def input_notes(schema: Schema, part: Part) -> Iterator[str]:

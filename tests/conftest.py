@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -61,7 +62,7 @@ def trained(tmp_path_factory, simulated, save):
 @pytest.fixture
 def config_for(tmp_path):
     def config(source, data, **settings):
-        data = {"source": str(source), **data}
+        data = {"source": source and str(source), **data}
         return Config(**{"data": data, "output": str(tmp_path / "out"), **settings})
 
     return config
@@ -94,3 +95,12 @@ def python():
         return subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    def port():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            return listener.getsockname()[1]
+
+    return port

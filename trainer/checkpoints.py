@@ -21,11 +21,18 @@ class Checkpoint:
     """The checkpoint of one training. One with other data or settings never picks it up."""
 
     def __init__(self, folder: str, fit: Fit) -> None:
-        self._path, self._fit = storage.join(folder, "checkpoint.npz"), fit
+        self._path, self._fit = storage.join(folder, "churncast-checkpoint.npz"), fit
         checksums = [
             zlib.crc32(np.asarray(tensor).data) for data in fit.data for tensor in data.tensors
         ]
-        identity = repr((checksums, fit.recipe, fit.seed, [w.shape for w in fit.network.weights]))
+        identity = repr(
+            (
+                fit.team.total(checksums).tolist(),
+                fit.recipe,
+                fit.seed,
+                [w.shape for w in fit.network.weights],
+            )
+        )
         self._identity = hashlib.sha256(identity.encode()).hexdigest()
         self._due = 0.0
 

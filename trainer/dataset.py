@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from churncore import storage
 from churncore.arrays import Floats
 from churncore.console import progress
 from churncore.errors import ChurncastError
@@ -17,6 +18,7 @@ from churncore.parallel import ordered_map
 from churncore.records import feature_fields
 from churncore.schema import ID, LABELS
 from trainer.encoding import Coding
+from trainer.team import Team
 
 LONGEST_RUN = 16
 _RECORDS_AT_ONCE = 4096
@@ -33,7 +35,12 @@ class Tensors(NamedTuple):
     """A hash of the id, which keeps a customer's rows in one fold."""
 
 
-Block = tuple[Tensors, tf.Tensor]
+class Block(NamedTuple):
+    """Some rows on their way into a dataset."""
+
+    tensors: Tensors
+    hashes: tf.Tensor
+    label_sums: tf.Tensor
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,11 @@ class Dataset:
 
     tensors: Tensors
     rows: int
+    """Those that this worker holds."""
+    total_rows: int
     label_sums: Floats
-    """The `[survival | failure]` labels summed over the rows."""
+    """The `[survival | failure]` labels summed over all workers' rows."""
+    team: Team
 
     @property
     def events(self) -> int:
@@ -58,34 +68,39 @@ def unpacked(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _packed(coding: Coding, features: Mapping[str, Any]) -> Block:
-    """The features of some records, ids and labels among them, as tensors; and the labels' sum."""
+    """From the features of some records, ids and labels among them."""
     survived, failed = tf.split(features[LABELS], 2, axis=1)
     customers = tf.cast(tf.strings.to_hash_bucket_fast(features[ID], 2**31 - 1), tf.int32)
     tensors = Tensors(*coding.call(features), tf.cast(survived - failed, tf.float16), customers)
-    return tensors, tf.reduce_sum(tf.cast(features[LABELS], tf.float64), axis=0)
+    hashes = tf.bitcast(tf.fingerprint(features[LABELS]), tf.int64)
+    for tensor in (customers, *(matrix for matrix in tensors[:2] if matrix.shape[1])):
+        hashes = tf.bitwise.bitwise_xor(hashes, tf.bitcast(tf.fingerprint(tensor), tf.int64))
+    return Block(tensors, hashes, tf.reduce_sum(tf.cast(features[LABELS], tf.float64), axis=0))
 
 
-def _gathered(blocks: Iterable[Block], rows: int, manifest: Manifest) -> Dataset:
-    """Blocks that have this many rows in all, as one dataset."""
-    padded, intervals = (-(-rows // LONGEST_RUN) + 1) * LONGEST_RUN, len(manifest.intervals)
+def _gathered(blocks: Iterable[Block], total_rows: int, manifest: Manifest, team: Team) -> Dataset:
+    """This worker's blocks as one dataset. All workers' together have `total_rows`."""
+    size, intervals = total_rows + 2 * LONGEST_RUN, len(manifest.intervals)
     arrays: list[np.ndarray] = [
-        np.zeros((padded, len(manifest.table.keys("number"))), np.float32),
-        np.zeros((padded, len(manifest.table.keys("category"))), np.int32),
-        np.zeros((padded, intervals), np.float16),
-        np.zeros(padded, np.int32),
+        np.zeros((size, len(manifest.table.keys("number"))), np.float32),
+        np.zeros((size, len(manifest.table.keys("category"))), np.int32),
+        np.zeros((size, intervals), np.float16),
+        np.zeros(size, np.int32),
+        np.zeros(size, np.int64),
     ]
-    places = np.random.default_rng(0).permutation(rows)
-    first, label_sums = 0, np.zeros(2 * intervals)
-    for tensors, sums in blocks:
-        last = first + len(tensors.labels)
-        for index, values in enumerate(tensors):
-            arrays[index][places[first:last]] = values
-        first, label_sums = last, label_sums + np.asarray(sums)
-    if first != rows:
-        raise ValueError(f"{first} rows came where {rows} were due")
+    rows, label_sums = 0, np.zeros(2 * intervals)
+    for block in blocks:
+        for index, values in enumerate((*block.tensors, block.hashes)):
+            arrays[index][rows : rows + len(values)] = values
+        rows, label_sums = rows + len(block.hashes), label_sums + np.asarray(block.label_sums)
+    if team.total(rows) != total_rows:
+        raise ValueError(f"{total_rows} rows were due")
+    # Sorting by a hash shuffles the rows, and makes the model the same whatever order they came in.
+    order = np.arange((-(-rows // LONGEST_RUN) + 1) * LONGEST_RUN)
+    order[:rows] = np.argsort(arrays.pop()[:rows])
     # Each array is let go as soon as it is copied, so the data is never held twice.
-    tensors = Tensors(*(tf.constant(arrays.pop(0)) for _ in Tensors._fields))
-    return Dataset(tensors, rows, label_sums)
+    tensors = Tensors(*(tf.constant(arrays.pop(0).take(order, 0)) for _ in Tensors._fields))
+    return Dataset(tensors, rows, total_rows, team.total(label_sums), team)
 
 
 def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dataset:
@@ -99,11 +114,13 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
         labels = build_labels(some.entry, some.duration, some.event, manifest.intervals)
         return _packed(coding, features | {LABELS: labels})
 
-    return _gathered(ordered_map(block, filter(len, pieces)), sum(map(len, pieces)), manifest)
+    return _gathered(
+        ordered_map(block, filter(len, pieces)), sum(map(len, pieces)), manifest, Team()
+    )
 
 
-def from_records(folder: str, summary: Summary, split: SplitName) -> Dataset:
-    """A split in a folder of records."""
+def from_records(folder: str, summary: Summary, split: SplitName, team: Team) -> Dataset:
+    """This worker's share of a split in a folder of records."""
     manifest, rows = summary.manifest(), summary.splits[split].rows
     coding, fields = Coding(manifest), feature_fields(summary.table)
     wanted = {key: tf.io.FixedLenFeature([], field.dtype) for key, field in fields.items()}
@@ -113,17 +130,23 @@ def from_records(folder: str, summary: Summary, split: SplitName) -> Dataset:
         lambda examples: _packed(coding, tf.io.parse_example(examples, wanted))
     )
 
-    def blocks() -> Iterator[Block]:
-        paths = tf.constant(summary.paths(folder, split), tf.string)
-        records = tf.data.TFRecordDataset(paths, buffer_size=1 << 20).batch(_RECORDS_AT_ONCE)
-        with progress(f"Reading {split} records", rows, "rows") as advance:
-            for block in records.prefetch(2).map(parse, num_parallel_calls=2).as_numpy_iterator():
-                advance(len(block[0].labels), "")
+    # With fewer files than workers, each reads all of them and keeps its share of the records.
+    files = summary.paths(folder, split)
+    by_file = len(files) >= team.size
+
+    def blocks(paths: list[str]) -> Iterator[Block]:
+        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 20)
+        records = records if by_file else records.shard(team.size, team.index)
+        parsed = records.batch(_RECORDS_AT_ONCE).prefetch(2).map(parse, num_parallel_calls=2)
+        with progress(f"Reading {split} records", rows // team.size, "rows") as advance:
+            for block in parsed.as_numpy_iterator():
+                advance(len(block.hashes), "")
                 yield block
 
     try:
-        return _gathered(blocks(), rows, manifest)
-    except (tf.errors.OpError, ValueError) as error:
+        with storage.local_copies(files[team.index :: team.size] if by_file else files) as paths:
+            return _gathered(blocks(paths), rows, manifest, team)
+    except (tf.errors.OpError, ValueError, FileNotFoundError) as error:
         raise ChurncastError(
             f"The {split} records in {folder} are damaged or cut short. "
             "Run `churncast preprocess` again."

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -59,11 +58,9 @@ def export(scorer: Any, manifest: Manifest, folder: str) -> None:
     with drafting(folder) as draft, tempfile.TemporaryDirectory() as local:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(scorer, local, signatures, options)
-        for name in storage.files_in(local):
-            with storage.create(storage.join(draft.folder, SAVED_MODEL, name)) as file:
-                file.write(Path(local, name).read_bytes())
+        storage.copy_folder(local, storage.join(draft.folder, SAVED_MODEL))
         storage.write_text(storage.join(draft.folder, MANIFEST), as_json(manifest))
-        draft.publish_folder(index=MANIFEST)
+        draft.publish_folder(storage.files_in(draft.folder), index=MANIFEST)
 
 
 def _by_blocks(network: HazardNetwork, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:

@@ -39,11 +39,11 @@ class Fit:
     def __init__(
         self, manifest: Manifest, train: Dataset, validation: Dataset, learning: Learning
     ) -> None:
-        self.data, self.seed = (train, validation), learning.seed
-        self.recipe = recipe = recipe_for(manifest, train.rows, train.events, learning)
+        self.data, self.team, self.seed = (train, validation), train.team, learning.seed
+        self.recipe = recipe = recipe_for(manifest, train.total_rows, train.events, learning)
         hazards = grid_hazards(train.label_sums, manifest.intervals)
         self.network = HazardNetwork(manifest, recipe, hazards, self.seed)
-        self._validated = recipe.members == 1 and validation.rows > 0
+        self._validated = recipe.members == 1 and validation.total_rows > 0
         self._folded = recipe.early_stopping and not self._validated
         self._steps = Steps(self.network, recipe, train, self.seed, self._folded)
         self._average, self._kept = self.network.get_weights(), self.network.get_weights()
@@ -91,9 +91,10 @@ class Fit:
 
     def _epoch(self) -> None:
         sums = np.zeros((2, self.recipe.members))
-        for steps, losses in self._steps.epoch(len(self._losses)):
-            sums += losses
-            share = min(1, steps / (_AVERAGED * int(self._steps.optimizer.iterations.numpy())))
+        done = float(len(self._losses))
+        for part, losses in self._steps.epoch(len(self._losses)):
+            sums, done = sums + losses, done + part
+            share = min(1, part / (_AVERAGED * done))
             for average, weight in zip(self._average, self.network.get_weights(), strict=True):
                 average += share * (weight - average)
         if not np.isfinite(sums).all():
@@ -106,7 +107,7 @@ class Fit:
             with self._wearing(self._average):
                 held_out[:] = self._steps.score(validation)
         self._held_out = np.vstack([self._held_out, held_out])
-        trained_rows = max((train.rows - held_rows).sum(), 1)
+        trained_rows = max((train.total_rows - held_rows).sum(), 1)
         self._losses = np.append(self._losses, sums[0].sum() / trained_rows)
         members = self._still_kept()
         for kept, average in zip(self._kept, self._average, strict=True):

@@ -28,7 +28,7 @@ class Steps:
         self, network: HazardNetwork, recipe: Recipe, data: Dataset, seed: int, folded: bool
     ) -> None:
         self._network, self._data, self._seed = network, data, seed
-        self._batch = min(recipe.batch_size, data.rows)
+        self._batch = min(recipe.batch_size, data.total_rows)
         # Rows are stored in a random order, so it is enough to shuffle short runs of them, which
         # are far quicker to fetch.
         self._run = math.gcd(LONGEST_RUN, self._batch)
@@ -40,9 +40,8 @@ class Steps:
         if not folded:
             self._held_out[:] = self._folds
         customers = data.tensors.customers.numpy()[: data.rows]
-        self.held_rows = np.bincount(customers % self._folds, minlength=self._folds + 1)[
-            self._held_out
-        ]
+        sizes = np.bincount(customers % self._folds, minlength=self._folds + 1)
+        self.held_rows = data.team.total(sizes[self._held_out])
         self._penalties = network.penalties(recipe.l2)
 
         # Drawing dropout masks costs more than the rest of a step. Rows come in a new order each
@@ -62,32 +61,39 @@ class Steps:
         self._train = self._over_batches(self._step, (2, recipe.members))
         self._score = self._over_batches(self._loss, ())
 
-    def epoch(self, number: int) -> Iterator[tuple[int, Floats]]:
-        """Pass over the data, giving each call's steps and its losses, summed for each member.
+    def epoch(self, number: int) -> Iterator[tuple[float, Floats]]:
+        """Pass over the data, giving each call's share of the epoch and its summed losses.
 
-        The losses have a row for the customers trained on and a row for those held out. The held-
-        out ones go through the network anyway, so scoring them costs nothing.
+        The losses have a column for each member, a row for the customers trained on, and a row for
+        those held out. These go through the network anyway, so scoring them costs nothing.
         """
+        team = self._data.team
         random = np.random.default_rng([self._seed, number])
-        for steps, picks in self._calls(self._data, random.permutation):
-            yield steps, self._train(np.int32(steps), picks, self._data.tensors).numpy()
+        calls = self._calls(self._data, random.permutation)
+        for steps, picks in calls:
+            losses = team.total(self._train(steps, picks, self._data.tensors))
+            if team.size > 1:
+                self._network.set_weights(team.mean(self._network.get_weights()))
+            yield 1 / len(calls), losses
 
     def score(self, data: Dataset) -> float:
         """The mean loss, on other data, of the members' mean curve."""
-        calls = self._calls(data, np.arange)
-        sums = [self._score(np.int32(steps), picks, data.tensors) for steps, picks in calls]
-        return float(np.sum(sums, dtype=float) / data.rows)
+        sums = [self._score(*call, data.tensors) for call in self._calls(data, np.arange)]
+        return float(data.team.total(np.sum(sums, dtype=float)) / data.total_rows)
 
-    def _calls(self, data: Dataset, order: Callable[[int], Ints]) -> Iterator[tuple[int, Ints]]:
-        """Each call's number of steps, and the runs of each step. Padding fills the last."""
+    def _calls(self, data: Dataset, order: Callable[[int], Ints]) -> list[tuple[np.int32, Ints]]:
+        """Each call's number of steps, and the runs of each step. Padding fills the last.
+
+        Every worker makes the same number of calls.
+        """
         runs, in_a_batch = -(-data.rows // self._run), self._batch // self._run
         steps = -(-runs // in_a_batch)
-        calls = -(-steps * self._batch // _ROWS_IN_A_CALL)
-        most = -(-steps // calls)
+        calls = -(-data.total_rows // (data.team.size * _ROWS_IN_A_CALL))
+        most = max(-(-steps // calls), 1)
         picks = np.full((calls, most, in_a_batch), runs, np.int32)
         picks.reshape(-1)[:runs] = order(runs)
-        for first, some in zip(range(0, steps, most), picks, strict=False):
-            yield min(most, steps - first), some
+        counts = np.clip(steps - most * np.arange(calls), 0, most).astype(np.int32)
+        return list(zip(counts, picks, strict=True))
 
     def _over_batches(
         self, function: Callable[[Tensors], tf.Tensor], shape: tuple[int, ...]
@@ -119,7 +125,7 @@ class Steps:
         gradients = tape.gradient(losses, values, output_gradients=sides[0] / self._batch)
         for index, weight in enumerate(self._weights):
             if penalty := self._penalties.get(id(weight)):
-                pull = penalty / self._data.rows * weight.value
+                pull = penalty / self._data.total_rows * weight.value
                 gradients[index] = tf.convert_to_tensor(gradients[index]) + pull
         self.optimizer.apply(gradients, self._weights)
         return tf.reduce_sum(sides * losses, axis=-1)

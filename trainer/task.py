@@ -1,21 +1,44 @@
-"""Train by itself: `python -m trainer.task --input-dir DIR --job-dir DIR`."""
+"""Train by itself, here or as a Vertex AI job: `python -m trainer.task --input-dir DIR ...`."""
 
 import argparse
+import os
 from collections.abc import Sequence
 
-from churncore.config import Learning
+from churncore.config import Learning, Tuning
 from churncore.config_file import overridden, validated
 from churncore.console import command
-from churncore.manifest import SUMMARY, read_summary, result_folder
+from churncore.errors import extra
+from churncore.manifest import SUMMARY, TUNING_METRIC, Folders, read_summary, result_folder
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Train on a folder of records, and print where the model is."""
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    folders = Folders.within(options.job_dir) if options.job_dir else _vertex_folders()
+    if folders is None:
+        parser.error("give --job-dir")
+    tuned = [f"{key}={value}" for key in Tuning.tunable() if (value := vars(options)[key])]
+    with command():
+        records = result_folder(options.input_dir, "data", SUMMARY)
+        summary = read_summary(records)
+        values = overridden({"seed": summary.settings.get("seed", 0)}, [*options.set, *tuned])
+        learning = validated(Learning, values, "--set")
+
+        from trainer.training import train
+
+        fit = train(records, summary, folders, learning)
+        loss = fit.loss_so_far(fit.data[1]) if options.report_metric else None
+        if fit.team.is_chief:
+            if loss is not None:
+                _report(loss, len(fit.history))
+            print(folders.model)
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m trainer.task", description="Train a hazard model.")
-    parser.add_argument(
-        "--input-dir", required=True, help="the records' folder, or the one above it"
-    )
-    parser.add_argument("--job-dir", required=True, help="where `model` and `logs` are written")
+    parser.add_argument("--input-dir", required=True, help="the records' folder, or the one above")
+    parser.add_argument("--job-dir", help="where `model` and `logs` go; Vertex AI sets its own")
     parser.add_argument(
         "--set",
         action="append",
@@ -23,16 +46,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
         metavar="KEY=VALUE",
         help="a setting under `model` or `training`, or `seed`",
     )
-    options = parser.parse_args(arguments)
-    with command():
-        records = result_folder(options.input_dir, "data", SUMMARY)
-        summary = read_summary(records)
-        values = overridden({"seed": summary.settings.get("seed", 0)}, options.set)
-        learning = validated(Learning, values, "--set")
+    parser.add_argument("--report-metric", action="store_true", help="for a Vertex AI tuning trial")
+    for key in Tuning.tunable():  # A tuning trial gets each parameter as a flag.
+        parser.add_argument(f"--{key}", help=argparse.SUPPRESS)
+    return parser
 
-        from trainer.training import train
 
-        print(train(records, summary, options.job_dir, learning))
+def _vertex_folders() -> Folders | None:
+    names = "AIP_MODEL_DIR", "AIP_CHECKPOINT_DIR", "AIP_TENSORBOARD_LOG_DIR"
+    paths = [os.environ.get(name, "").rstrip("/") for name in names]
+    return Folders(*paths) if all(paths) else None
+
+
+def _report(loss: float, epochs: int) -> None:
+    with extra("gcp"):
+        import hypertune
+
+    hypertune.HyperTune().report_hyperparameter_tuning_metric(TUNING_METRIC, loss, epochs)
 
 
 if __name__ == "__main__":

@@ -9,21 +9,24 @@ import tensorflow as tf
 from churncore import storage
 from churncore.config import Learning
 from churncore.console import progress
-from churncore.manifest import Manifest, Summary
+from churncore.manifest import Folders, Manifest, Summary
 from trainer.checkpoints import Checkpoint
 from trainer.dataset import Dataset, from_records
 from trainer.export import build_scorer, export
 from trainer.fit import Epoch, Fit
 from trainer.logs import tensorboard
 from trainer.recipe import recipe_for
+from trainer.team import Team
 
 _SMALL_STEP = 16_000_000  # multiplications in a forward pass
 
 
-def train(records: str, summary: Summary, output: str, learning: Learning) -> str:
-    """Train on a folder of records, write `model` and `logs`, and give the model's folder."""
+def train(records: str, summary: Summary, folders: Folders, learning: Learning) -> Fit:
+    """Train on a folder of records, with the cluster in `TF_CONFIG` if there is one."""
+    storage.check_reachable(folders.model)
     choose_threads(summary, learning)
-    return train_on(summary.manifest(), *read_splits(records, summary), output, learning)
+    splits = read_splits(records, summary, Team.from_environment())
+    return train_on(summary.manifest(), *splits, folders, learning)
 
 
 def choose_threads(summary: Summary, learning: Learning) -> None:
@@ -41,26 +44,30 @@ def choose_threads(summary: Summary, learning: Learning) -> None:
             tf.config.threading.set_intra_op_parallelism_threads(1)
 
 
-def read_splits(records: str, summary: Summary) -> tuple[Dataset, Dataset]:
+def read_splits(records: str, summary: Summary, team: Team) -> tuple[Dataset, Dataset]:
     """The training and validation splits. Nothing in this package reads the test split."""
-    return from_records(records, summary, "train"), from_records(records, summary, "validation")
+    train = from_records(records, summary, "train", team)
+    return train, from_records(records, summary, "validation", team)
 
 
 def train_on(
-    manifest: Manifest, train: Dataset, validation: Dataset, output: str, learning: Learning
-) -> str:
-    """As `train`, on splits that have been read."""
+    manifest: Manifest, train: Dataset, validation: Dataset, folders: Folders, learning: Learning
+) -> Fit:
+    """As `train`, on splits that have been read. Only the chief writes."""
     fit = Fit(manifest, train, validation, learning)
-    checkpoint = Checkpoint(output, fit)
+    checkpoint = Checkpoint(folders.checkpoint, fit)
     checkpoint.resume()
-    with tensorboard(storage.join(output, "logs")) as log:
-        for epoch in fit.history:
-            log(epoch)
-        run_to_end(fit, log, lambda _: checkpoint.save())
-    folder = storage.join(output, "model")
-    export(build_scorer(fit.network, manifest), manifest, folder)
-    checkpoint.discard()
-    return folder
+    if fit.team.is_chief:
+        with tensorboard(folders.logs) as log:
+            for epoch in fit.history:
+                log(epoch)
+            run_to_end(fit, log, lambda _: checkpoint.save())
+        export(build_scorer(fit.network, manifest), manifest, folders.model)
+        checkpoint.discard()
+    else:
+        run_to_end(fit)
+    fit.team.total(0)  # A worker that left before the chief had finished would count as lost.
+    return fit
 
 
 def run_to_end(fit: Fit, *listeners: Callable[[Epoch], None]) -> None:

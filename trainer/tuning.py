@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -36,9 +37,17 @@ class Trial:
 
 
 def search(
-    manifest: Manifest, splits: tuple[Dataset, Dataset], base: Learning, tuning: Tuning, folder: str
+    manifest: Manifest,
+    splits: tuple[Dataset, Dataset],
+    base: Learning,
+    tuning: Tuning,
+    folder: str,
+    keep: Callable[[], None],
 ) -> list[Trial]:
-    """Run what is left of the study in the folder. The first trial is `base` as it stands."""
+    """Run what is left of the study in a local folder, calling `keep` after each trial.
+
+    The first trial is `base` as it stands.
+    """
     identity = json.dumps([manifest.trained_on, base.model_dump(), tuning.model_dump()["space"]])
     study = _study(folder, hashlib.sha256(identity.encode()).hexdigest()[:16])
     if done := len(_done(study)):
@@ -57,6 +66,7 @@ def search(
         trial.set_user_attr("settings", {k: recipe[k.partition(".")[2]] for k in tuning.space})
         loss = _try(trial, fit, splits[1])
         study.tell(trial, loss, TrialState.PRUNED if loss is None else TrialState.COMPLETE)
+        keep()
         outcome = "pruned" if loss is None else f"validation loss {loss:.4f}"
         note(f"Trial {done + 1} of {tuning.trials}: {outcome}")
     return [_summary(number, trial) for number, trial in enumerate(_done(study), 1)]
@@ -64,7 +74,6 @@ def search(
 
 def _study(folder: str, name: str) -> optuna.Study:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    Path(folder).mkdir(parents=True, exist_ok=True)
     study = optuna.create_study(
         storage=JournalStorage(JournalFileBackend(str(Path(folder, "study.log")))),
         study_name=name,

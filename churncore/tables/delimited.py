@@ -10,7 +10,7 @@ from pyarrow import csv
 
 from churncore.errors import ChurncastError, shortened
 from churncore.tables.dialect import MAX_LINE_BYTES, Dialect, open_text, sniff
-from churncore.tables.parts import Part, Rows, batch_rows
+from churncore.tables.parts import Part, Rows, batch_rows, gathered
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class DelimitedFile(Part):
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
         position, line = 0, self.dialect.header_line + 1
-        for cells in _gathered(self._blocks(), batch_rows(len(self.schema))):
+        for cells in gathered(self._blocks(), batch_rows(len(self.schema))):
             lines = np.arange(line, line + len(cells))
             line += len(cells)
             self._refuse_swallowed_rows(Rows(cells, self.file, lines, lines))
@@ -100,18 +100,6 @@ def delimited_parts(path: str) -> list[Part]:
     """The file as one part."""
     dialect = sniff(path)
     return [DelimitedFile(path, pa.schema((name, pa.string()) for name in dialect.names), dialect)]
-
-
-def _gathered(blocks: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
-    """Small blocks joined into batches of at least `size` rows, or of 64 MB."""
-    held: list[pa.RecordBatch] = []
-    for block in blocks:
-        held.append(block)
-        if sum(map(len, held)) >= size or len(held) == 64:
-            yield pa.concat_batches(held)
-            held = []
-    if held:
-        yield pa.concat_batches(held)
 
 
 def _filled_rows(cells: pa.RecordBatch) -> np.ndarray:

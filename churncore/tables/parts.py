@@ -4,7 +4,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -101,6 +101,10 @@ class Part(ABC):
         """Whether a column holds lists or records."""
         return bool(pa.types.is_nested(self.schema.field(self.require(name)).type))
 
+    def divided(self, names: Sequence[str]) -> "list[Part]":
+        """This part as the pieces that workers should read, given the columns that they need."""
+        return [self]
+
     def read(self, names: Sequence[str]) -> Iterator[Rows]:
         """These columns, under these names, in batches that are never empty."""
         own = {name: self.require(name) for name in names}
@@ -133,6 +137,20 @@ class MemoryPart(Part):
 def is_text(kind: pa.DataType) -> bool:
     """Whether a column of `Rows` is text, plain or as a dictionary."""
     return bool(kind == pa.string() or pa.types.is_dictionary(kind))
+
+
+def gathered(blocks: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
+    """Small blocks joined into batches of at least `size` rows, or of 64 MB."""
+    held: list[pa.RecordBatch] = []
+    rows = weight = 0
+    for block in blocks:
+        held.append(block)
+        rows, weight = rows + len(block), weight + block.get_total_buffer_size()
+        if rows >= size or weight >= 1 << 26:
+            yield pa.concat_batches(held)
+            held, rows, weight = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)
 
 
 def batch_rows(columns: int) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from churncore import storage
+from churncore.config import Data
 from churncore.errors import ChurncastError
 from churncore.tables.delimited import delimited_parts
 from churncore.tables.parquet import parquet_parts
@@ -14,16 +15,39 @@ _READERS: dict[str, Callable[[str], list[Part]]] = {
 }
 
 
+def is_table(location: str) -> bool:
+    """Whether a source or an output is a BigQuery table."""
+    return location.startswith("bq://")
+
+
 def source_files(source: str) -> list[str]:
-    """The files that a path, a folder or a glob names."""
+    """The files that a path, a folder or a glob names. A table has none."""
+    if is_table(source):
+        return []
     if files := storage.matching(source):
         return files
+    storage.check_reachable(source)
     raise ChurncastError(f"{source}: there is no such file.")
 
 
-def open_source(source: str) -> list[Part]:
-    """The parts of the table at a path, in order."""
+def open_source(source: str, project: str | None = None) -> list[Part]:
+    """The parts of the table at a path or in BigQuery, in order."""
+    if is_table(source):
+        from churncore.tables import bigquery
+
+        return bigquery.table_parts(source, project)
     return [part for file in source_files(source) for part in _reader(file)(file)]
+
+
+def source_of(data: Data, project: str | None) -> str:
+    """The config's source. For a query, that is a table of its result, so this runs the query."""
+    if data.query is None:
+        assert data.source is not None
+        return data.source
+
+    from churncore.tables import bigquery
+
+    return bigquery.run_query(data.query, data.parameters, project, data.maximum_bytes_billed)
 
 
 def _reader(file: str) -> Callable[[str], list[Part]]:

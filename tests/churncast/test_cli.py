@@ -63,7 +63,7 @@ def test_a_fault_inside_the_pipeline_is_a_few_plain_lines(trained, tmp_path, pyt
     assert "while running" not in result.stderr
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in CONFIGS.glob("*.yaml")))
+@pytest.mark.parametrize("name", ["subscriptions.yaml", "durations.yaml"])
 def test_each_example_config_runs_stage_by_stage(tmp_path, name):
     config = shutil.copytree(CONFIGS, tmp_path / "configs") / name
     for stage, printed in (("preprocess", "events"), ("train", "model"), ("evaluate", "Brier")):

@@ -144,3 +144,17 @@ def test_awkward_names_zero_durations_and_batches_without_events(tmp_path, save,
     assert sorted(run.summary.features) == sorted(features)
     assert run.metrics is None
     assert pd.read_csv(run.predictions).survival_2.between(0.5, 1).all()
+
+
+@pytest.mark.parametrize("name", ["predictions.csv", "metrics.json"])
+def test_a_users_file_in_the_output_folder_is_never_replaced(trained, tmp_path, name):
+    for own in (name, "set_aside.csv"):
+        (tmp_path / own).write_text("mine")
+    with pytest.raises(ChurncastError, match=f"{name} was not written by churncast"):
+        jobs.run(load_config(trained / "config.yaml", [f"output={tmp_path}"]))
+    assert (tmp_path / name).read_text() == (tmp_path / "set_aside.csv").read_text() == "mine"
+
+
+def test_results_cannot_land_among_the_sources_files(trained):
+    with pytest.raises(ChurncastError, match="outside the source"):
+        jobs.preprocess(load_config(trained / "config.yaml", ["data.source=."]))

@@ -33,9 +33,9 @@ def test_a_stopped_study_resumes_and_trains_its_best_without_the_test_split(copy
             raise KeyboardInterrupt
         return original(trial, *rest)
 
-    def read(records, summary, split, original=training.from_records):
+    def read(records, summary, split, team, original=training.from_records):
         reads.append(split)
-        return original(records, summary, split)
+        return original(records, summary, split, team)
 
     monkeypatch.setattr(tuning, "_try", try_until_stopped)
     with pytest.raises(KeyboardInterrupt):

@@ -11,7 +11,7 @@ def publish(target, files):
     with drafting(str(target)) as draft:
         for name, text in files.items():
             storage.write_text(f"{draft.folder}/{name}", text)
-        draft.publish_folder()
+        draft.publish_folder(files, "index")
 
 
 def contents(folder):

@@ -88,7 +88,7 @@ def test_bad_rows_go_to_a_file_and_too_many_leave_the_last_good_records(tmp_path
     with pytest.raises(ChurncastError, match=r"(?s)^4 of 304 rows are bad.*set_aside.csv.$"):
         jobs.preprocess(config)
     assert {path: path.read_bytes() for path in (tmp_path / "out/data").rglob("*.*")} == before
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["data", "set_aside.csv"]
+    assert not list(tmp_path.rglob("*draft*"))
     assert len((tmp_path / "out/set_aside.csv").read_text().splitlines()) == 5
 
 

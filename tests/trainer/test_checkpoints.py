@@ -23,7 +23,7 @@ def test_a_killed_training_resumes_and_ends_as_an_unbroken_one(trained, tmp_path
             *more,
         ]
 
-    checkpoint = tmp_path / "broken/checkpoint.npz"
+    checkpoint = tmp_path / "broken/churncast-checkpoint.npz"
     with subprocess.Popen([sys.executable, "-m", "trainer.task", *arguments("broken")]) as process:
         while not checkpoint.exists() and process.poll() is None:
             time.sleep(0.01)
@@ -32,7 +32,7 @@ def test_a_killed_training_resumes_and_ends_as_an_unbroken_one(trained, tmp_path
     assert not (tmp_path / "broken/model").exists()
 
     (tmp_path / "other").mkdir()
-    (tmp_path / "other/checkpoint.npz").write_bytes(checkpoint.read_bytes())
+    (tmp_path / "other/churncast-checkpoint.npz").write_bytes(checkpoint.read_bytes())
     task.main(arguments("other", "--set", "training.epochs=1"))
     task.main(arguments("whole"))
     assert "Resuming" not in capsys.readouterr().err

@@ -1,0 +1,20 @@
+"""Arguments that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+ConfigPath = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML config file.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as training.epochs=3."),
+]
+AsOf = Annotated[str | None, typer.Option(help="The day of the data, as YYYY-MM-DD.")]
+BeamFlags = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[BEAM FLAGS]", help="Beam's own flags, such as --runner DataflowRunner."
+    ),
+]
+# A command with Beam's flags lets options that it does not know through as arguments.
+WITH_BEAM_FLAGS = {"ignore_unknown_options": True}

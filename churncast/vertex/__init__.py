@@ -1,0 +1,1 @@
+"""Training, tuning, registry and batch prediction jobs on Vertex AI."""

@@ -1,0 +1,183 @@
+"""Sending requests to Vertex AI, and waiting for what they start."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from churncast.vertex import requests
+from churncore import storage
+from churncore.config import Config
+from churncore.console import note, progress
+from churncore.errors import ChurncastError, extra
+from churncore.google import explained, grpc_client, project_or_default
+from churncore.manifest import read_manifest, read_summary
+
+with extra("gcp"):
+    from google.api_core import retry
+    from google.cloud import aiplatform_v1 as api
+    from google.protobuf import json_format
+
+_ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED", "PARTIALLY_SUCCEEDED")
+_LONGEST_PAUSE = 30
+
+
+@dataclass(frozen=True)
+class Vertex:
+    """One config's jobs. Each method gives what the user should see: names, or the request."""
+
+    config: Config
+    dry_run: bool
+    wait: bool
+
+    def train(self) -> str:
+        """Train on the records in the output folder."""
+        request = self._request(
+            api.CreateCustomJobRequest, custom_job=requests.training_job(self.config)
+        )
+        if self.dry_run:
+            return _shown(request)
+        read_summary(storage.join(self.config.output, "data"), self.config)
+        job = self._run("custom_job", request)
+        return storage.join(self.config.output, "model") if self.wait else str(job.name)
+
+    def tune(self) -> str:
+        """Search the config's `tuning` space, with a model for each trial."""
+        request = self._request(
+            api.CreateHyperparameterTuningJobRequest,
+            hyperparameter_tuning_job=requests.tuning_job(self.config),
+        )
+        if self.dry_run:
+            return _shown(request)
+        read_summary(storage.join(self.config.output, "data"), self.config).require_validation()
+        job = self._run("hyperparameter_tuning_job", request)
+        if not self.wait:
+            return str(job.name)
+        scored = [trial for trial in job.trials if trial.final_measurement.metrics]
+        if not scored:
+            raise ChurncastError(f"No trial of {job.name} reported its loss. See the job's logs.")
+        best = min(scored, key=lambda trial: trial.final_measurement.metrics[0].value)
+        loss = best.final_measurement.metrics[0].value
+        settings = " ".join(f"--set '{p.parameter_id}={p.value}'" for p in best.parameters)
+        return (
+            f"Best trial: {best.id}, validation loss {loss:.4f}\n"
+            f"Settings:   {settings}\n"
+            f"Model:      {storage.join(self.config.output, 'tuning', best.id, 'model')}"
+        )
+
+    def upload(self, deploy: bool) -> str:
+        """Register the model in the output folder, and on request put it behind a new endpoint."""
+        upload = self._request(api.UploadModelRequest, model=requests.model(self.config))
+        create = self._request(
+            api.CreateEndpointRequest, endpoint={"display_name": self.config.cloud.name}
+        )
+
+        def deployment(endpoint: str, model: str) -> Any:
+            deployed = requests.deployed_model(self.config, model)
+            return api.DeployModelRequest(
+                endpoint=endpoint, deployed_model=deployed, traffic_split={"0": 100}
+            )
+
+        if self.dry_run:
+            return _shown(upload, *([create, deployment("ENDPOINT", "MODEL")] if deploy else []))
+        read_manifest(upload.model.artifact_uri)
+        with explained("Vertex AI"):
+            operation = self._client(api.ModelServiceClient).upload_model(upload)
+            if not self.wait and not deploy:
+                return str(operation.operation.name)
+            model = _result("Registering", operation).model
+            if not deploy:
+                return str(model)
+            endpoints = self._client(api.EndpointServiceClient)
+            endpoint = _result("Making an endpoint", endpoints.create_endpoint(create)).name
+            note(f"{endpoint} is billed by the hour until its model is undeployed.")
+            operation = endpoints.deploy_model(deployment(endpoint, model))
+            if self.wait:
+                _result("Deploying", operation)
+        return f"{model}\n{endpoint}"
+
+    def predict(self, model: str, source: str, output: str, as_of: date | None) -> str:
+        """Score TFRecords, JSON Lines or a BigQuery table with a registered model."""
+        name = model if "/" in model else f"{self._parent()}/models/{model}"
+        # One date for the whole job, even if it runs past midnight.
+        parameters = {"as_of": (as_of or date.today()).isoformat()}
+        parameters |= self.config.model_dump(include={"horizons", "threshold"}, exclude_none=True)
+        job = requests.prediction_job(self.config, name, source, output, parameters)
+        request = self._request(api.CreateBatchPredictionJobRequest, batch_prediction_job=job)
+        if self.dry_run:
+            return _shown(request)
+        done = self._run("batch_prediction_job", request)
+        if not self.wait:
+            return str(done.name)
+        if failed := done.completion_stats.failed_count:
+            cause = done.partial_failures[0].message if done.partial_failures else ""
+            raise ChurncastError(f"{done.name}: {failed:,} rows were not scored. {cause}")
+        place = done.output_info
+        return str(
+            place.gcs_output_directory
+            or f"{place.bigquery_output_dataset}.{place.bigquery_output_table}"
+        )
+
+    def _parent(self) -> str:
+        cloud = self.config.cloud
+        return f"projects/{project_or_default(cloud.project)}/locations/{cloud.region}"
+
+    def _request(self, kind: Any, **fields: Any) -> Any:
+        request = kind()
+        try:
+            json_format.ParseDict({"parent": self._parent(), **fields}, kind.pb(request))
+        except json_format.ParseError as error:
+            raise ChurncastError(f"cloud: {str(error).splitlines()[0]}") from None
+        return request
+
+    def _client(self, kind: Any) -> Any:
+        options = {"api_endpoint": f"{self.config.cloud.region}-aiplatform.googleapis.com"}
+        return grpc_client(kind, "VERTEX_EMULATOR_HOST", client_options=options)
+
+    def _run(self, kind: str, request: Any) -> Any:
+        client = self._client(api.JobServiceClient)
+        with explained("Vertex AI"):
+            job = getattr(client, f"create_{kind}")(request)
+            if not self.wait:
+                return job
+            note(f"Started {job.name}. It goes on if you stop waiting.")
+            get = getattr(client, f"get_{kind}")
+            job = _polled("Vertex AI", lambda: _with_state(get(name=job.name, retry=retry.Retry())))
+        if job.state != api.JobState.JOB_STATE_SUCCEEDED:
+            raise ChurncastError(f"{job.name} ended as {job.state.name}: {job.error.message}")
+        return job
+
+
+def _with_state(job: Any) -> tuple[Any, str]:
+    """The job if it has ended, and its state."""
+    state = job.state.name.removeprefix("JOB_STATE_")
+    return job if state in _ENDED else None, state.lower()
+
+
+def _result(title: str, operation: Any) -> Any:
+    return _polled(title, lambda: (operation if operation.done() else None, "running")).result()
+
+
+def _polled(title: str, look: Callable[[], tuple[Any, str]]) -> Any:
+    """Look, less and less often, until there is a result."""
+    pause = 0.25
+    with progress(title, None, "s,") as advance:
+        while (found := look())[0] is None:
+            time.sleep(pause)
+            advance(int(pause), found[1])
+            pause = min(2 * pause, _LONGEST_PAUSE)
+    return found[0]
+
+
+def _shown(*messages: Any) -> str:
+    dicts = [
+        json.loads(
+            type(m).to_json(
+                m, use_integers_for_enums=False, always_print_fields_with_no_presence=False
+            )
+        )
+        for m in messages
+    ]
+    return json.dumps(dicts[0] if len(dicts) == 1 else dicts, indent=2)

@@ -1,0 +1,152 @@
+"""An online request: its form for one model, and its predictions."""
+
+import base64
+import binascii
+from collections.abc import Sequence
+from datetime import date
+from typing import Annotated, Any, NotRequired
+
+import numpy as np
+import pyarrow as pa
+from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from churncore.config import Section, Threshold, Times
+from churncore.errors import ChurncastError, shortened
+from churncore.observations import observe, typed_ids
+from churncore.request import Request
+from churncore.schema import ID, Schema
+from churncore.tables.parts import Rows
+from serving.inputs import prediction_roles
+from serving.network import Network
+from serving.predictions import predictions
+from serving.record_files import parse_records
+
+MAX_INSTANCES = 20_000
+MAX_HORIZONS = 50
+
+_Text = str | int | float | bool | None
+_Number = Annotated[float, Field(allow_inf_nan=False)] | str | None
+
+
+class Parameters(Section):
+    """The options of a request."""
+
+    as_of: date | None = None
+    """The day to which tenures run. Default: today."""
+    horizons: Annotated[Times, Field(max_length=MAX_HORIZONS)] | None = None
+    threshold: Threshold | None = None
+    spread: bool = False
+    explain: bool = False
+
+
+class Service:
+    """Answers requests in Vertex AI's format: `{"instances": [...], "parameters": {...}}`."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._schema = schema = network.manifest.table.model_copy(update={"decimals": {}})
+        self._roles = list(prediction_roles(schema).values())
+        self._numbers = {f.name for f in schema.features if f.kind == "number"}
+        self.form = _form(_instance(schema, self._roles))
+        self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
+
+    def answer(self, body: Any) -> dict[str, Any]:
+        """The reply to a request's JSON. Each instance is scored as it would be alone."""
+        first = body.get("instances") if isinstance(body, dict) else None
+        is_records = isinstance(first, list) and bool(first) and _is_record(first[0])
+        checked = _validated(self._records_form if is_records else self.form, body)
+        parameters = checked.get("parameters") or Parameters()
+        request = Request(**parameters.model_dump(exclude_none=True))
+        network = Network(self._network.scorer, request.applied_to(self._network.manifest))
+        if is_records:
+            observations = parse_records(_decoded(checked["instances"]), self._schema)
+            batch = predictions(observations, network, request, self._schema.columns.id or ID)[0]
+            return {"predictions": batch.to_pylist()}
+        as_of, schema = parameters.as_of or date.today(), self._schema
+        dated = schema.columns.subscriptions is not None
+        schema = schema.with_dates(as_of=as_of) if dated else schema
+        reply = {"predictions": self._from_fields(checked["instances"], schema, network, request)}
+        return reply | ({"as_of": as_of.isoformat()} if dated else {})
+
+    def _from_fields(
+        self, instances: list[dict[str, Any]], schema: Schema, network: Network, request: Request
+    ) -> list[dict[str, Any]]:
+        # An absent field means what an absent column does, so each set of fields is a table apart.
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for index, instance in enumerate(instances):
+            groups.setdefault(tuple(filter(instance.__contains__, self._roles)), []).append(index)
+        results: list[Any] = [None] * len(instances)
+        for roles, indices in groups.items():
+            some = [instances[index] for index in indices]
+            names = [*roles, *(feature.name for feature in schema.features)]
+            columns = {name: self._column(name, [one[name] for one in some]) for name in names}
+            cells = pa.record_batch(columns or {"": pa.nulls(len(some))})
+            rows, name = _Instances(cells, "instances", np.array(indices)), schema.columns.id
+            observations, faults = observe(rows, schema, typed_ids(rows, name, False), False)
+            if not faults.usable.all():
+                raise ChurncastError(faults.count().explained()[0])
+            id_name = name if name and name in roles else ID
+            batch = predictions(observations, network, request, id_name)[0]
+            for index, one, result in zip(indices, some, batch.to_pylist(), strict=True):
+                results[index] = result | ({id_name: one[id_name]} if id_name in roles else {})
+        return results
+
+    def _column(self, name: str, values: list[Any]) -> pa.Array:
+        if name in self._numbers and not any(isinstance(value, str) for value in values):
+            return pa.array(values, pa.float64())
+        return pa.array(map(_text, values), pa.string(), size=len(values))
+
+
+class _Instances(Rows):
+    def place(self, index: int) -> str:
+        return f"instances[{self.positions[index]}]"
+
+
+def _instance(schema: Schema, roles: Sequence[str]) -> Any:
+    fields: dict[str, Any] = dict.fromkeys(roles, NotRequired[_Text])
+    for feature in schema.features:
+        names = Field(validation_alias=AliasChoices(feature.name, feature.key))
+        kind = {"number": _Number, "category": _Text}[feature.kind]
+        fields[feature.name] = Annotated[kind, names]
+    return TypedDict("Instance", fields)  # type: ignore[operator]
+
+
+def _form(instance: Any) -> TypeAdapter[Any]:
+    listed = Annotated[list[instance], Field(min_length=1, max_length=MAX_INSTANCES)]
+    fields = {"instances": listed, "parameters": NotRequired[Parameters | None]}
+    return TypeAdapter(TypedDict("Request", fields))  # type: ignore[operator]
+
+
+def _validated(form: TypeAdapter[Any], body: Any) -> Any:
+    try:
+        return form.validate_python(body)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        # Past the field, a location names the members of a union.
+        steps = fault["loc"][: 3 if fault["loc"][:1] == ("instances",) else 2]
+        place = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".")
+        message = fault["msg"].removeprefix("Value error, ")
+        shown = "" if fault["type"] == "missing" else f" (it is {shortened(fault['input'])})"
+        raise ChurncastError(f"{place or 'The request'}: {message}{shown}") from None
+
+
+def _is_record(instance: Any) -> bool:
+    return isinstance(instance, dict) and instance.keys() == {"b64"}
+
+
+def _decoded(instances: list[dict[str, str]]) -> list[bytes]:
+    records = []
+    for index, instance in enumerate(instances):
+        try:
+            records.append(base64.b64decode(instance["b64"], validate=True))
+        except (binascii.Error, ValueError):
+            raise ChurncastError(f"instances[{index}].b64 is not base64.") from None
+    return records
+
+
+def _text(value: Any) -> str | None:
+    """A JSON value as a file would hold it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return value if value is None or isinstance(value, str) else str(value).lower()
