@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+STAND_INS := .stand-ins
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test lint peers constraints
@@ -8,7 +9,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 demo: $(VENV)/.installed
 	$(BIN)/churncast demo
 
-test: $(VENV)/.tools
+test: $(VENV)/.tools $(STAND_INS)/.installed
 	$(BIN)/pytest
 
 lint: $(VENV)/.tools
@@ -28,9 +29,15 @@ constraints:
 $(VENV)/.installed: setup.py constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing churncast and its dependencies. The first time takes a few minutes."
-	$(INSTALL) --editable ".[all]"
+	$(INSTALL) --editable .
 	@touch $@
 
 $(VENV)/.tools: $(VENV)/.installed tests/requirements.txt
-	$(INSTALL) --requirement tests/requirements.txt
+	$(INSTALL) --editable ".[all]" --requirement tests/requirements.txt
+	@touch $@
+
+# The BigQuery and Cloud Storage stand-ins need other versions of our dependencies.
+$(STAND_INS)/.installed: tests/cloud/requirements.txt
+	$(PYTHON) -m venv $(STAND_INS)
+	$(STAND_INS)/bin/python -m pip install --quiet --requirement $<
 	@touch $@

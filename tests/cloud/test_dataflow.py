@@ -1,0 +1,106 @@
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from churncast import jobs
+from churncore import storage
+from churncore.config_file import load_config
+from churncore.errors import ChurncastError
+from churncore.request import Request
+from churncore.runners import Runner
+
+# Even with --no_auth, Beam would spend 20 s looking for credentials.
+WITHOUT_CREDENTIALS = """
+import google.auth, google.auth.credentials, runpy
+google.auth.default = lambda *_, **__: (google.auth.credentials.AnonymousCredentials(), None)
+runpy.run_module("churncast", run_name="__main__")
+"""
+# The package's own files must be the ones imported, and must be all that the pipelines need.
+IMPORT_THE_PIPELINES = """
+import sys
+sys.path.insert(0, "site")
+import preprocessor.pipeline, serving.batch, churncore.tables.bigquery
+assert all("site" in m.__file__.split("/") for m in (preprocessor, serving, churncore))
+"""
+
+
+def test_both_jobs_stage_with_a_package_that_installs(trained, bucket, tmp_path, python):
+    storage.copy(str(trained / "customers.csv"), f"{bucket}/c.csv")
+    storage.copy_folder(str(trained / "out/model"), f"{bucket}/model")
+    flags = "--runner DataflowRunner --project test-project --region us-central1 --no_auth"
+    flags += f" --temp_location {bucket}/tmp --staging_location {bucket}/staging"
+    changes = ["--set", f"data.source={bucket}/c.csv", "--set", f"output={bucket}/out"]
+    commands = {
+        "Second pass": ["preprocess", trained / "config.yaml", *changes],
+        "Score": ["predict", f"{bucket}/model", f"{bucket}/c.csv", f"{bucket}/p.csv"],
+    }
+    for step, command in commands.items():
+        result = python(
+            "-c",
+            WITHOUT_CREDENTIALS,
+            *command,
+            *flags.split(),
+            "--template_location",
+            f"{bucket}/job",
+        )
+        assert result.returncode == 0, result.stderr
+        assert "churncast-" in json.dumps(json.loads(storage.read_text(f"{bucket}/job")))
+        graphs = [name for name in storage.files_in(bucket) if name.endswith("pipeline.pb")]
+        assert any(step.encode() in storage.open_file(f"{bucket}/{name}").read() for name in graphs)
+
+    package = next(name for name in storage.files_in(bucket) if name.endswith(".tar.gz"))
+    local = storage.copy(f"{bucket}/{package}", str(tmp_path / package.rpartition("/")[2]))
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+    ]
+    subprocess.run(
+        [*install, "--target", tmp_path / "site", local], check=True, capture_output=True
+    )
+    result = python("-c", IMPORT_THE_PIPELINES, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_every_bundle_may_run_twice(trained, tmp_path):
+    twice = ["--runner=FnApiRunner", "--direct_runner_bundle_repeat=1"]
+    summary = jobs.preprocess(load_config(trained / "config.yaml", [f"output={tmp_path}"]), twice)
+    assert summary.rows == 6000
+    assert len(list(tmp_path.glob("data/*/*.tfrecord"))) == 3
+    output = tmp_path / "p.csv"
+    jobs.predict(
+        str(trained / "out"), str(trained / "customers.csv"), str(output), Request(), twice
+    )
+    assert pd.read_csv(output).equals(pd.read_csv(trained / "out/predictions.csv"))
+
+
+def test_the_beam_section_becomes_flags_that_the_command_line_overrides():
+    options = {
+        "runner": "DataflowRunner",
+        "no_auth": "true",
+        "streaming": False,
+        "experiments": ["a", "b"],
+    }
+    runner = Runner.of(options, ["--runner", "FnApiRunner"])
+    assert runner.flags[:4] == (
+        "--runner=DataflowRunner",
+        "--no_auth",
+        "--experiments=a",
+        "--experiments=b",
+    )
+    assert not runner.is_remote
+
+
+def test_a_local_path_for_remote_workers_and_a_mistyped_option_are_refused(trained):
+    config = load_config(trained / "config.yaml")
+    with pytest.raises(ChurncastError, match="workers cannot reach it"):
+        jobs.preprocess(config, ["--runner=DataflowRunner"])
+    with pytest.raises(ChurncastError, match="--horizon is not an argument"):
+        jobs.preprocess(config, ["--horizon", "30"])
