@@ -1,0 +1,15 @@
+# One image for Vertex AI training and prediction, and for Dataflow workers.
+# For GPUs, build with: --build-arg TENSORFLOW="tensorflow[and-cuda]"
+FROM python:3.12-slim
+
+# Dataflow starts this launcher. Its version must be the one in constraints.txt.
+COPY --from=apache/beam_python3.12_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
+
+ARG TENSORFLOW=tensorflow
+WORKDIR /src
+COPY . .
+RUN pip install --no-cache-dir --constraint constraints.txt ".[gcp]" "$TENSORFLOW"
+WORKDIR /
+
+# Vertex AI jobs name their own command in place of this one.
+ENTRYPOINT ["/opt/apache/beam/boot"]
