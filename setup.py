@@ -32,7 +32,9 @@ setup(
     install_requires=[
         "apache-beam>=2.79",
         "charset-normalizer>=3.4",
+        "duckdb>=1.5",
         "fastapi>=0.120",
+        "fastexcel>=0.16",
         "google-crc32c>=1.7",
         "httptools>=0.6",
         "keras>=3.16",

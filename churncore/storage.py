@@ -49,11 +49,8 @@ def check_reachable(path: str) -> None:
     system, inner = locate(path)
     if "://" in path:
         bucket = inner.partition("/")[0]
-        try:
+        with _explained(f"gs://{bucket}"):
             system.get_file_info(fs.FileSelector(bucket))
-        except OSError as error:
-            cause = "there is no such bucket" if isinstance(error, FileNotFoundError) else error
-            raise ChurncastError(f"gs://{bucket}: {cause}") from None
 
 
 @contextmanager
@@ -102,7 +99,8 @@ def join(folder: str, *names: str) -> str:
 def is_file(path: str) -> bool:
     """Whether there is a file at `path`."""
     system, inner = locate(path)
-    return bool(system.get_file_info(inner).is_file)
+    with _explained(path):
+        return bool(system.get_file_info(inner).is_file)
 
 
 def lies_in(path: str, folder: str) -> bool:
@@ -202,6 +200,20 @@ def delete(path: str) -> None:
         system.delete_dir(inner)
     elif kind == fs.FileType.File:
         system.delete_file(inner)
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    """Cloud Storage's errors without their pages of metadata."""
+    try:
+        yield
+    except OSError as error:
+        if "://" not in path:
+            raise
+        if isinstance(error, FileNotFoundError):
+            raise ChurncastError(f"{path}: there is no such bucket.") from None
+        cause = str(error).partition(" error_info=")[0].rpartition("Status(")[2]
+        raise ChurncastError(f"{path}: {cause}\nSee the roles in docs/cloud.md.") from None
 
 
 def _with_folder(path: str) -> tuple[fs.FileSystem, str]:

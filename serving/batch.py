@@ -80,9 +80,9 @@ def _from_table(pipeline: beam.Pipeline, job: Job) -> Any:
         | "Drop numbers" >> beam.Values()
         | "Survey" >> beam.Map(survey_input, job.manifest.table)
         | "Merge surveys" >> beam.CombineGlobally(merge_surveys).without_defaults()
-        | "Decide formats" >> beam.Map(_decide, parts[0], job)
+        | "Decide formats" >> beam.Map(_decide, whole[0], job)
     )
-    return numbered | "Score" >> beam.Map(_score_part, schema, job, parts[0].file != parts[-1].file)
+    return numbered | "Score" >> beam.Map(_score_part, schema, job, whole[0].file != whole[-1].file)
 
 
 def _from_records(pipeline: beam.Pipeline, files: list[str], job: Job) -> Any:

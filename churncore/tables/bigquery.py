@@ -74,7 +74,10 @@ class Table(Part):
         if not session.streams:
             raise ChurncastError(f"{self.file} has no rows.")
         schema = pa.ipc.read_schema(pa.py_buffer(session.arrow_schema.serialized_schema))
-        return [Stream(self.file, schema, stream.name) for stream in session.streams]
+        return [
+            Stream(f"{self.file}, stream {number}", schema, stream.name)
+            for number, stream in enumerate(session.streams, 1)
+        ]
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
         for stream in self.divided(columns):

@@ -1,7 +1,7 @@
 """Delimited text, read as text. What the cells mean is decided later, from whole columns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from churncore.errors import ChurncastError, shortened
-from churncore.tables.dialect import MAX_LINE_BYTES, Dialect, open_text, sniff
+from churncore.tables.dialect import MAX_LINE_BYTES, SPACES, Dialect, open_text, sniff
 from churncore.tables.parts import Part, Rows, batch_rows, gathered
 
 
@@ -24,12 +24,28 @@ class DelimitedFile(Part):
         for cells in gathered(self._blocks(), batch_rows(len(self.schema))):
             lines = np.arange(line, line + len(cells))
             line += len(cells)
-            self._refuse_swallowed_rows(Rows(cells, self.file, lines, lines))
-            filled = _filled_rows(cells)
+            filled = filled_rows(cells)
             if not filled.all():
                 cells, lines = cells.filter(filled), lines[filled]
-            yield Rows(cells, self.file, np.arange(position, position + len(cells)), lines)
+            rows = Rows(cells, self.file, np.arange(position, position + len(cells)), lines)
+            if self._is_aligned:
+                rows = self._cut_at_spaces(rows)
+            else:
+                self._refuse_swallowed_rows(rows)
+            yield rows
             position += len(cells)
+
+    @property
+    def _is_aligned(self) -> bool:
+        return self.dialect.separator == SPACES
+
+    def _cut_at_spaces(self, lines: Rows) -> Rows:
+        words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines.cells[0]))
+        counts, width = np.asarray(pc.list_value_length(words)), len(self.schema)
+        for row in np.flatnonzero(counts != width).tolist():
+            raise _ragged(lines.place(row), counts[row], width, lines.cells[0][row].as_py())
+        columns = [pc.list_element(words, index) for index in range(width)]
+        return replace(lines, cells=pa.record_batch(columns, self.schema))
 
     def _blocks(self) -> Iterator[pa.RecordBatch]:
         ragged: list[csv.InvalidRow] = []
@@ -40,14 +56,17 @@ class DelimitedFile(Part):
             ragged.append(row)
             return "error"
 
+        # Space-aligned text is read as whole lines, and cut afterwards.
+        schema = pa.schema([self.schema[0]]) if self._is_aligned else self.schema
         reading = csv.ReadOptions(
             use_threads=False,  # Only then does a ragged row know its line.
             block_size=MAX_LINE_BYTES,
             skip_rows=self.dialect.header_line,
-            column_names=self.schema.names,
+            column_names=schema.names,
         )
         parsing = csv.ParseOptions(
-            delimiter=self.dialect.separator,
+            delimiter="\x1f" if self._is_aligned else self.dialect.separator,
+            quote_char=not self._is_aligned and '"',
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=judge,
@@ -55,11 +74,13 @@ class DelimitedFile(Part):
         try:
             with open_text(self.file, self.dialect.encoding) as file:
                 yield from csv.open_csv(
-                    file, reading, parsing, csv.ConvertOptions(column_types=self.schema)
+                    file, reading, parsing, csv.ConvertOptions(column_types=schema)
                 )
         except (pa.ArrowInvalid, UnicodeError) as error:
             if ragged:
-                raise self._ragged(ragged[0]) from None
+                row = ragged[0]
+                place = f"{self.file}, line {row.number}"
+                raise _ragged(place, row.actual_columns, row.expected_columns, row.text) from None
             if "straddl" in str(error):
                 raise ChurncastError(
                     f"{self.file} has a row longer than {MAX_LINE_BYTES:,} bytes, the limit. "
@@ -69,13 +90,6 @@ class DelimitedFile(Part):
                 raise ChurncastError(
                     f"{self.file} cannot be read as {self.dialect.encoding} text: {error}"
                 ) from None
-
-    def _ragged(self, row: csv.InvalidRow) -> ChurncastError:
-        return ChurncastError(
-            f"{self.file}, line {row.number} has {row.actual_columns} cells where the header has "
-            f"{row.expected_columns}: {shortened(row.text)}\n"
-            f"Mend the line. A cell that holds {self.dialect.separator!r} needs quotes around it."
-        )
 
     def _refuse_swallowed_rows(self, rows: Rows) -> None:
         """A stray quote takes the rest of its row, and the rows after it, into one cell."""
@@ -102,7 +116,15 @@ def delimited_parts(path: str) -> list[Part]:
     return [DelimitedFile(path, pa.schema((name, pa.string()) for name in dialect.names), dialect)]
 
 
-def _filled_rows(cells: pa.RecordBatch) -> np.ndarray:
+def _ragged(place: str, cells: int, width: int, text: str) -> ChurncastError:
+    return ChurncastError(
+        f"{place} has {cells} cells where the header has {width}: {shortened(text)}\n"
+        "Mend the line. In a CSV file, a cell that holds the separator needs quotes around it."
+    )
+
+
+def filled_rows(cells: pa.RecordBatch) -> np.ndarray:
+    """Which rows of text have anything in them."""
     filled = np.zeros(len(cells), bool)
     for column in cells.columns:
         filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0

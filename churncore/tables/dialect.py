@@ -14,8 +14,10 @@ from churncore import storage
 from churncore.errors import ChurncastError
 
 MAX_LINE_BYTES = 1 << 20
+SPACES = " "
+"""As a separator, it means any run of spaces."""
 _SEPARATORS = ",;\t|"
-_LINES_SAMPLED = 200
+LINES_SAMPLED = 200
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Dialect:
 
 def sniff(path: str) -> Dialect:
     """Find a file's dialect from its first lines."""
-    encoding = _encoding(path)
+    encoding = encoding_of(path)
     with open_text(path, encoding) as file:
         head = file.read(MAX_LINE_BYTES).decode("utf-8-sig", errors="ignore")
     if not head.strip():
@@ -41,12 +43,10 @@ def sniff(path: str) -> Dialect:
     samples = {separator: _records(head, separator) for separator in _SEPARATORS}
     widths = {separator: _usual_width(records) for separator, records in samples.items()}
     separator = max(widths, key=lambda key: (widths[key][0] > 1, widths[key][1], widths[key][0]))
-    line, header = _header(samples[separator], widths[separator][0])
-    names = [
-        unicodedata.normalize("NFC", name.strip()) or f"unnamed_{number}"
-        for number, name in enumerate(header, 1)
-    ]
-    return Dialect(encoding, separator, line, names)
+    records = samples[separator]
+    if (aligned := _aligned(head)) and len(find_header(records, widths[separator][0])[1]) == 1:
+        separator, records = SPACES, aligned
+    return Dialect(encoding, separator, *find_header(records, _usual_width(records)[0]))
 
 
 def open_text(path: str, encoding: str) -> pa.NativeFile:
@@ -54,7 +54,8 @@ def open_text(path: str, encoding: str) -> pa.NativeFile:
     return pa.transcoding_input_stream(storage.open_stream(path), encoding, "utf-8")
 
 
-def _encoding(path: str) -> str:
+def encoding_of(path: str) -> str:
+    """UTF-8, UTF-16 or Windows-1252."""
     # The first accent may be anywhere, and plain ASCII says nothing.
     with storage.open_stream(path) as file:
         while (block := file.read(MAX_LINE_BYTES)) and block.isascii() and b"\0" not in block:
@@ -79,7 +80,7 @@ def _records(head: str, separator: str) -> list[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
     records = []
     try:
-        for cells in islice(reader, _LINES_SAMPLED):
+        for cells in islice(reader, LINES_SAMPLED):
             if any(cell.strip() for cell in cells):
                 records.append((reader.line_num, cells))
     except csv.Error:
@@ -93,12 +94,20 @@ def _usual_width(records: list[tuple[int, list[str]]]) -> tuple[int, int]:
     return max(counts.items(), key=lambda pair: (pair[1], pair[0]))
 
 
-def _header(records: list[tuple[int, list[str]]], width: int) -> tuple[int, list[str]]:
-    """The first row that is about as full as the table, which a title above it is not."""
+def _aligned(head: str) -> list[tuple[int, list[str]]]:
+    """The first rows cut at runs of spaces, if that makes them a table with a header."""
+    lines = enumerate(head.splitlines()[:LINES_SAMPLED], 1)
+    records = [(number, line.split()) for number, line in lines if line.strip()]
+    width, count = _usual_width(records)
+    return records if len(records[0][1]) == width > 1 and count > 0.9 * len(records) else []
+
+
+def find_header(records: list[tuple[int, list[str]]], width: int) -> tuple[int, list[str]]:
+    """The line and names of the first row that is about as full as the table. No title is."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
-    usual = sorted(filled)[len(filled) // 2]
-    return next(
-        record
-        for record, count in zip(records, filled, strict=True)
-        if count > min(usual, width) / 2
+    least = min(sorted(filled)[len(filled) // 2], width) / 2
+    line, cells = next(
+        (r for r, count in zip(records, filled, strict=True) if count > least), records[0]
     )
+    names = (unicodedata.normalize("NFC", cell.strip()) for cell in cells)
+    return line, [name or f"unnamed_{number}" for number, name in enumerate(names, 1)]

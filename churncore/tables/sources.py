@@ -6,12 +6,19 @@ from churncore import storage
 from churncore.config import Data
 from churncore.errors import ChurncastError
 from churncore.tables.delimited import delimited_parts
+from churncore.tables.json_lines import json_lines_parts
 from churncore.tables.parquet import parquet_parts
 from churncore.tables.parts import Part
+from churncore.tables.spreadsheet import spreadsheet_parts
 
 _READERS: dict[str, Callable[[str], list[Part]]] = {
     ".parquet": parquet_parts,
     ".pq": parquet_parts,
+    ".jsonl": json_lines_parts,
+    ".ndjson": json_lines_parts,
+    ".xlsx": spreadsheet_parts,
+    ".xlsm": spreadsheet_parts,
+    ".xls": spreadsheet_parts,
 }
 
 

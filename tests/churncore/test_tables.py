@@ -3,12 +3,15 @@ import gzip
 import io
 import json
 import random
+import zipfile
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from churncore.errors import ChurncastError
+from churncore.tables import spreadsheet
 from churncore.tables.sources import open_source
 
 NAMES = ["id", "plan", "fee"]
@@ -93,6 +96,9 @@ def test_gzip_globs_and_folders(tmp_path):
         (b'id,plan,fee\n1,"a,2\n2,"b,3\n3,c,4\n', "line 2: a quote in 'plan' is not closed"),
         (b"id,plan,plan\n1,a,2\n", "two columns named 'plan'"),
         (b"id,plan,fees\n1,a,2\n", "no column 'fee'. Did you mean 'fees'"),
+        (b"id plan fee\n" + b"1 a 2\n" * 30 + b"2 b c 3\n", "line 32 has 4 cells"),
+        (",".join(map(str, range(5001))).encode(), "5,001 columns. The limit is 5,000"),
+        (b"x" * 3_000_000, "line 1 is longer than"),
         (b"id,plan,fee\n1,a," + b"x" * 3_000_000, "longer than"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -122,3 +128,55 @@ def test_a_csv_cell_never_becomes_a_formula_and_harmless_ids_stay_as_typed(tmp_p
     written = list(csv.DictReader(path.read_text().splitlines()))
     assert [row["id"] for row in written] == [f"'{id_}" for id_ in ids[:3]] + ids[3:]
     assert {row["x"] for row in written} == {"-1"}
+
+
+def test_space_aligned_text(tmp_path):
+    (tmp_path / "c.txt").write_bytes(b' id  plan fee\r\n 007 a"b    1,5\r\n\r\n 008   c  22 \r\n')
+    assert cells(tmp_path / "c.txt") == [["007", 'a"b', "1,5"], ["008", "c", "22"]]
+
+
+def test_one_column_of_words_is_not_taken_for_aligned_text(tmp_path):
+    (tmp_path / "c.csv").write_text("plan\nPro plan\nFree plan\n")
+    assert cells(tmp_path / "c.csv", ["plan"]) == [["Pro plan"], ["Free plan"]]
+
+
+def test_json_lines_may_mix_types_and_bring_a_key_late(tmp_path):
+    rows = [{"id": 2**60 + 1, "fee": 1.5, "tags": [1]}] * 30_000 + [
+        {"id": "007", "plan": "é", "fee": "n/a"}
+    ]
+    path = tmp_path / "c [1].jsonl.gz"
+    path.write_bytes(gzip.compress("\r\n".join(map(json.dumps, rows)).encode("utf-8-sig")))
+    assert cells(path)[-2:] == [[str(2**60 + 1), None, "1.5"], ["007", "é", "n/a"]]
+    assert open_source(str(path))[0].is_nested("tags")
+
+
+def test_a_sheet_with_a_title_and_typed_cells(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ([], ["Customers"], [], NAMES, ["007", "Básico", 1.5], [], [8, None, 3]):
+        book.active.append(row)
+    book.save(tmp_path / "c.xlsx")
+    assert cells(tmp_path / "c.xlsx") == [["007", "Básico", "1.5"], ["8", "", "3"]]
+    (rows,) = open_source(str(tmp_path / "c.xlsx"))[0].read(NAMES)
+    assert rows.place(1).endswith("line 7")
+
+
+def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(spreadsheet, "MAX_UNPACKED_BYTES", 1000)
+    with zipfile.ZipFile(tmp_path / "c.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", " " * 1001)
+    with pytest.raises(ChurncastError, match="unpacks to 1,001 bytes"):
+        cells(tmp_path / "c.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("c.jsonl", '{"id": 1}\n{"id": \n{"id": 3}\n', "needs a JSON object on each line"),
+        ("c.jsonl", '[{"id": 1}]', "needs a JSON object on each line"),
+        ("c.xlsx", "id,plan\n", "not an xlsx workbook"),
+    ],
+)
+def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ChurncastError, match=message):
+        cells(tmp_path / name, ["id"])

@@ -139,3 +139,9 @@ def test_random_text_gives_only_values_or_our_own_errors():
         for parsed in results:
             assert np.isnan(parsed.values[parsed.unreadable]).all()
             assert not np.isinf(parsed.values).any()
+
+
+def test_the_first_day_above_twelve_may_come_late(read):
+    text = "a,b\n" + "01/02/2024,01/03/2024\n" * 150_000 + "13/02/2024,01/03/2024\n"
+    _, rows = read(text, subscriptions={"start": "a", "end": "b"})
+    assert (rows["duration"][0], rows["duration"][-1]) == (29, 17)

@@ -185,6 +185,6 @@ def test_missing_credentials_and_denied_permission(config_for, monkeypatch, vari
     with HTTPServer(("127.0.0.1", 0), Denying) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv(variable, f"http://127.0.0.1:{server.server_port}")
-        with pytest.raises((ChurncastError, OSError), match="Access Denied"):
+        with pytest.raises(ChurncastError, match="Access Denied"):
             jobs.preprocess(config_for(source, TIMES))
         server.shutdown()

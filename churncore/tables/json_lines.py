@@ -1,0 +1,67 @@
+"""JSON Lines, read as text like a delimited file, so that a key may mix numbers and words."""
+
+import codecs
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from churncore import storage
+from churncore.errors import ChurncastError
+from churncore.tables.dialect import MAX_LINE_BYTES, encoding_of, open_text
+from churncore.tables.parts import Part, Rows, batch_rows
+
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": "false",
+    "autoload_known_extensions": "false",
+}
+_EVERY_KEY = (
+    "records = true, sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1"
+)
+_READ = f"read_ndjson($path, hive_partitioning = false, maximum_object_size = {MAX_LINE_BYTES}"
+
+
+@dataclass(frozen=True)
+class JsonLines(Part):
+    """A whole file with an object on each line."""
+
+    def _batches(self, columns: list[str]) -> Iterator[Rows]:
+        position = 0
+        with _opened(self.file) as (connection, path):
+            values = {"path": path, "columns": dict.fromkeys(columns, "VARCHAR")}
+            result = connection.sql(f"FROM {_READ}, columns = $columns)", params=values)
+            for cells in result.to_arrow_reader(batch_rows(len(columns))):
+                yield Rows(cells, self.file, np.arange(position, position + len(cells)))
+                position += len(cells)
+
+
+def json_lines_parts(path: str) -> list[Part]:
+    """The file as one part, with every key that any line has."""
+    with _opened(path) as (connection, local):
+        found = connection.execute(
+            f"DESCRIBE FROM {_READ}, {_EVERY_KEY})", {"path": local}
+        ).fetchall()
+    nested = {name for name, kind, *_ in found if kind.startswith("STRUCT") or kind.endswith("[]")}
+    fields = ((name, pa.list_(pa.null()) if name in nested else pa.string()) for name, *_ in found)
+    return [JsonLines(path, pa.schema(fields))]
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+    """DuckDB reads a plain copy, since it takes only local UTF-8 and reads a name as a glob."""
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_SETTINGS) as connection:
+        local = storage.join(folder, "rows.jsonl")
+        with open_text(path, encoding_of(path)) as text, open(local, "wb") as file:
+            file.write(text.read(3).removeprefix(codecs.BOM_UTF8))
+            shutil.copyfileobj(text, file)
+        try:
+            yield connection, local
+        except (duckdb.Error, OSError) as error:
+            cause = str(error).splitlines()[0].replace(f' in file "{local}"', "")
+            raise ChurncastError(f"{path} needs a JSON object on each line. {cause}") from None
