@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from churncore.config import Columns
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, shortened
 from churncore.schema import Kind
 from churncore.tables.parts import Part, plain_name
 from churncore.values.numbers import is_numeric
@@ -13,6 +14,7 @@ from churncore.values.shapes import Shape, Shapes
 
 _NEARLY_ALL = 0.9
 _FEW_VALUES = 32
+_WITH_A_UNIT = r"^-?[\d.,]+( [^\d]{1,12}|[a-zµ°]{1,3})$"
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ def typed_kind(kind: pa.DataType) -> Kind | Unusable:
     return _A_DATE if pa.types.is_temporal(kind) else Unusable(f"it has the type {kind}")
 
 
-def text_kind(shapes: Shapes, distinct: int) -> Kind | Unusable:
-    """The kind of feature that a text column makes, given how many distinct values it has."""
+def text_kind(shapes: Shapes, distinct: pa.Array) -> Kind | Unusable:
+    """The kind of feature that a text column makes, given the distinct values in a sample."""
     if not shapes.filled:
         return Unusable("it is empty")
     if shapes.counts[Shape.DATE] >= _NEARLY_ALL * shapes.filled:
@@ -71,5 +73,11 @@ def text_kind(shapes: Shapes, distinct: int) -> Kind | Unusable:
     if shapes.counts[Shape.CODE] and not fractions:
         return "category"
     # Values such as 1, 2, 3 and "4+" are categories. Among many numbers, a word is a mistake.
-    enough = _NEARLY_ALL if distinct <= _FEW_VALUES and not fractions else 0.5
-    return "number" if shapes.numbers >= enough * shapes.filled else "category"
+    enough = _NEARLY_ALL if len(distinct) <= _FEW_VALUES and not fractions else 0.5
+    if shapes.numbers >= enough * shapes.filled:
+        return "number"
+    measured = distinct.filter(pc.match_substring_regex(distinct, _WITH_A_UNIT))
+    if len(measured) > max(_FEW_VALUES, _NEARLY_ALL * len(distinct)):
+        example = shortened(measured[0].as_py())
+        return Unusable(f"it has units, as in {example}; remove them, or list it in categorical")
+    return "category"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from churncore.arrays import Floats, Ints
 from churncore.config import Columns, Settings
 from churncore.console import progress
 from churncore.errors import ChurncastError
@@ -27,6 +28,8 @@ class Job:
     several_files: bool
     candidates: list[str]
     left_out: dict[str, str]
+    duplicates: dict[str, Ints] = field(default_factory=dict)
+    """By file, the positions of exact duplicates, once they are known."""
 
     @classmethod
     def of(cls, parts: list[Part], columns: Columns, settings: Settings) -> "Job":
@@ -60,14 +63,18 @@ class Findings:
 
     survey: Survey = field(default_factory=Survey)
     sample: Sample = field(default_factory=Sample)
+    draws: tuple[Floats, ...] = ()
+    """Every row's, where there are ids, to find the customers who have several rows."""
 
 
 def merge_findings(findings: Iterable[Findings]) -> Findings:
     """The findings on all these rows."""
     survey, sample = Survey(), Sample()
+    everyone: list[Floats] = []
     for some in findings:
         survey, sample = survey + some.survey, sample + some.sample
-    return Findings(survey, sample.trimmed())
+        everyone += some.draws
+    return Findings(survey, sample.trimmed(), tuple(everyone))
 
 
 def look_at(part: Part, job: Job) -> Findings:
@@ -76,11 +83,12 @@ def look_at(part: Part, job: Job) -> Findings:
     maybe_numbers = [*time_columns(job.columns), *job.candidates]
 
     def look(rows: Rows) -> Findings:
-        everyone = ((rows, draws(job.ids(rows), job.settings.seed)),)
+        own = draws(job.ids(rows), job.settings.seed)
         advance(len(rows), "")
         return Findings(
             survey_rows(rows, job.columns, maybe_numbers),
-            Sample(everyone, cutoff=1 - split.test - split.validation),
+            Sample(((rows, own),), cutoff=1 - split.test - split.validation),
+            (own,) if job.columns.id else (),
         )
 
     with progress("Reading", None, "rows") as advance:

@@ -10,6 +10,7 @@ from churncore.errors import unwrapped
 from churncore.manifest import data_settings
 from churncore.runners import Runner
 from churncore.tables.parts import Part
+from preprocessor.duplicates import find_suspects, merge_suspects, repeated_customers
 from preprocessor.first_pass import Job, look_at, merge_findings
 from preprocessor.plan import make_plan
 from preprocessor.second_pass import publish, write_records
@@ -26,13 +27,19 @@ def preprocess(parts: list[Part], job: Job, config: Config, runner: Runner) -> N
         beam.Pipeline(argv=arguments) as pipeline,
     ):
         numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
-        plan = AsSingleton(
-            numbered
-            | "Drop numbers" >> beam.Values()
+        plain = numbered | "Drop numbers" >> beam.Values()
+        findings = (
+            plain
             | "First pass" >> beam.Map(look_at, job)
             | "Merge findings" >> beam.CombineGlobally(merge_findings).without_defaults()
-            | "Plan" >> beam.Map(make_plan, job)
         )
+        repeated = AsSingleton(findings | "Repeated customers" >> beam.Map(repeated_customers))
+        suspects = AsSingleton(
+            plain
+            | "Hash their rows" >> beam.Map(find_suspects, repeated, job)
+            | "Merge suspects" >> beam.CombineGlobally(merge_suspects).without_defaults()
+        )
+        plan = AsSingleton(findings | "Plan" >> beam.Map(make_plan, suspects, job))
         _ = (
             numbered
             | "Second pass" >> beam.Map(write_records, plan, draft)

@@ -1,7 +1,8 @@
 """All that is decided between the two passes: formats, dates, features and the grid."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +18,7 @@ from churncore.tables.parts import Rows, is_text
 from churncore.values.dates import date_of, day_of
 from churncore.values.text import as_text
 from preprocessor.candidates import Unusable, text_kind, typed_kind
+from preprocessor.duplicates import Suspects, duplicates
 from preprocessor.features import number_statistics
 from preprocessor.first_pass import Findings, Job
 from preprocessor.intervals import choose_intervals, default_buckets, grid
@@ -46,14 +48,17 @@ def split_observations(
     """Every row as an observation, with its split, and which rows cannot be used."""
     ids = job.ids(rows)
     observations, faults = observe(rows, schema, ids, labelled=True)
+    if len(repeats := job.duplicates.get(rows.file, ())) and job.columns.id:
+        faults.add(np.isin(rows.positions, repeats), "exact duplicate", job.columns.id)
     splits = split_of(draws(ids, job.settings.seed), split)
     if split.out_of_time and (outcome := schema.columns.subscriptions):
         observations = cut_at(split.out_of_time, outcome, observations, splits, faults)
     return observations, splits, faults
 
 
-def make_plan(findings: Findings, job: Job) -> Plan:
+def make_plan(findings: Findings, suspects: list[Suspects], job: Job) -> Plan:
     """Decide everything that the config leaves open."""
+    job = replace(job, duplicates=duplicates(suspects))
     survey, settings = findings.survey, job.settings
     if not survey.rows:
         raise ChurncastError(f"{job.first_part.file} has a header but no rows.")
@@ -101,7 +106,7 @@ def _kinds(findings: Findings, job: Job) -> tuple[dict[str, Kind], dict[str, str
             kind = typed_kind(typed[0])
         else:
             text = pa.chunked_array(map(as_text, cells))
-            kind = text_kind(findings.survey.shapes[name], pc.count_distinct(text).as_py())
+            kind = text_kind(findings.survey.shapes[name], pc.unique(text))
         if not isinstance(kind, Unusable):
             kinds[name] = kind
         elif job.columns.features is None:
