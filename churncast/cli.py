@@ -44,6 +44,16 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("churnc
     print(printing.run_text(demo.demo(folder)))
 
 
+@app.command()
+def init(
+    source: Annotated[str, typer.Argument(metavar="FILE", help="A table of customers.")],
+) -> None:
+    """Print a commented config, guessed from a file's columns."""
+    from churncast.starter import starter_config
+
+    print(starter_config(source))
+
+
 @app.command(context_settings=WITH_BEAM_FLAGS)
 def run(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides = None) -> None:
     """Preprocess, train, evaluate and predict."""
@@ -93,9 +103,7 @@ def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
 @app.command(context_settings=WITH_BEAM_FLAGS)
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")],
-    source: Annotated[
-        str, typer.Argument(metavar="INPUT", help="CSV, Parquet, TFRecords or bq://.")
-    ],
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="A table or TFRecords.")],
     output: Annotated[
         str, typer.Argument(metavar="OUTPUT", help=".csv, .parquet, .jsonl or bq://.")
     ],

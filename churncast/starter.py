@@ -1,0 +1,111 @@
+"""A commented config for a table, which is tried on the table before it is given."""
+
+import json
+import os
+import re
+import textwrap
+from collections.abc import Iterator
+
+from churncast.guessing import Guess, Guesses, guess_columns
+from churncore.config import Columns, Settings
+from churncore.config_file import validated
+from churncore.console import note, printable
+from churncore.errors import ChurncastError
+from churncore.tables.parts import Part
+from churncore.tables.sources import open_source
+from preprocessor.first_pass import Job
+from preprocessor.in_memory import plan_for
+
+_MEANINGS = {
+    "id": "the customer; all their rows stay in one split",
+    "start": "the date on which they started",
+    "end": "the date on which they left; empty while active",
+    "active": "checked against the end date",
+    "duration": "the time from their start until they left, or until now",
+    "event": "true for those who have left; for other words, add data.left_values",
+}
+_RIVALS_SHOWN = 4
+_ON_SNAPSHOTS = (
+    "Features should be as they stood at the start. Values from the day of the export, such as "
+    '"has upgraded", can describe the outcome, and test scores share that error. The cure is dated '
+    "snapshots, several rows a customer: see docs/data.md."
+)
+
+
+def starter_config(source: str) -> str:
+    """The text of a config for the table at `source`."""
+    parts = open_source(source)
+    guesses = guess_columns(parts[0])
+    # The config may be saved anywhere, and its paths are relative to it.
+    lines = [
+        "data:",
+        f"  source: {_quoted(source if '://' in source else os.path.abspath(source))}",
+    ]
+    if guesses.id.name:
+        lines.append(f"  {_line('id', guesses.id)}")
+    lines.append(f"  {guesses.kind}:")
+    lines += [f"    {_line(role, guess)}" for role, guess in guesses.roles.items()]
+    if guesses.kind == "durations":
+        unit = f"unit: {guesses.unit}" if guesses.unit else "# unit: months"
+        lines.append(f"    {unit}  # of the durations, buckets and horizons")
+    lines += _tried(parts, guesses)
+    lines += ["", *_comment(_ON_SNAPSHOTS), "", "output: runs/churn"]
+    return "\n".join(lines)
+
+
+def _line(role: str, guess: Guess) -> str:
+    if guess.name is None:
+        return f"{role}: FILL IN  # name the column: {_MEANINGS[role]}"
+    rivals = ", ".join(map(_quoted, guess.rivals[:_RIVALS_SHOWN]))
+    doubt = "" if guess.sure else f"UNSURE{f' (or {rivals})' if rivals else ''}: "
+    return f"{role}: {_quoted(guess.name)}  # {doubt}{_MEANINGS[role]}"
+
+
+def _tried(parts: list[Part], guesses: Guesses) -> Iterator[str]:
+    """Comments on what the config would do, or on what it still needs."""
+    outcome = {role: guess.name for role, guess in guesses.roles.items()}
+    if unknown := [role for role, name in outcome.items() if name is None]:
+        note(f"Fill in {' and '.join(f'data.{guesses.kind}.{role}' for role in unknown)}.")
+        return
+    outcome |= {"unit": guesses.unit} if guesses.unit else {}
+    try:
+        columns = validated(Columns, {"id": guesses.id.name, guesses.kind: outcome}, "data")
+        plan = plan_for(parts, Job.of(parts, columns, Settings()))
+    except ChurncastError as error:
+        note(f"The config needs a change before it runs. {error}")
+        yield from _comment(f"FILL IN: {error}", "  ")
+        return
+    if dates := plan.schema.columns.subscriptions:
+        yield f"    # as_of: {dates.as_of}  # the day of the export; by default, the latest date"
+    for text in plan.notes:
+        yield from _comment(text, "    ")
+    features = ", ".join(_quoted(feature.name) for feature in plan.schema.features)
+    yield from _comment(f"features: [{features}]", "  ")
+    for name, reason in plan.left_out.items():
+        if name not in (guesses.id.name, *outcome.values()):
+            yield from _comment(f"Left out {_quoted(name)}: {reason}.", "  ")
+    edges = ", ".join(f"{edge:g}" for edge in plan.buckets)
+    yield from ("", f"# buckets: [{edges}]  # edges of the predicted class")
+    yield f"# horizons: [{edges}]  # the h of survival_<h> and churn_<h>"
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    words = " ".join(printable(text).split())
+    prefix = f"{indent}# "
+    return textwrap.wrap(
+        words,
+        100,
+        initial_indent=prefix,
+        subsequent_indent=prefix,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _quoted(text: str) -> str:
+    """A name as YAML that can be nothing but that text."""
+    if re.fullmatch(r"[A-Za-z_/][\w./-]*", text, re.ASCII) and text.lower() != "null":
+        return text
+    return "".join(
+        c if c.isprintable() else f"\\U{ord(c):08x}" for c in json.dumps(text, ensure_ascii=False)
+    )

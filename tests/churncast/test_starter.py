@@ -1,0 +1,79 @@
+import re
+
+import pandas as pd
+import pytest
+
+from churncast import jobs
+from churncast.starter import starter_config
+from churncore.config_file import load_config
+
+
+@pytest.fixture
+def init(tmp_path):
+    def config(source):
+        text = starter_config(str(source))
+        (tmp_path / "churn.yaml").write_text(text)
+        return text, load_config(tmp_path / "churn.yaml")
+
+    return config
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "counts", "left_out"),
+    [
+        ("telco", ["tenure", "Churn"], (7043, 1869), ["TotalCharges"]),
+        ("interconnect_contract", ["BeginDate", "EndDate"], (7043, 1869), ["TotalCharges"]),
+        (
+            "mavenflix",
+            ["created_date", "canceled_date"],
+            (3069, 2004),
+            ["subscription_cost", "subscription_interval"],
+        ),
+        ("employee_turnover", ["stag", "event"], (1129, 571), []),
+    ],
+)
+def test_the_config_for_a_real_table_needs_no_edit(
+    real_data, init, name, columns, counts, left_out
+):
+    text, config = init(real_data / f"{name}.csv")
+    assert list(config.data.outcome.columns.values()) == columns
+    assert ("UNSURE" in text) == (name == "employee_turnover")
+    summary = jobs.preprocess(config)
+    assert (summary.rows, summary.events) == counts
+    assert sorted(summary.left_out.keys() - {config.data.id, *columns}) == left_out
+
+
+def test_both_mavenflix_files_give_the_same_predictions(real_data, init):
+    names = "mavenflix.csv", "mavenflix_monthfirst.csv"
+    first, second = (pd.read_csv(jobs.run(init(real_data / name)[1]).predictions) for name in names)
+    assert first.equals(second)
+
+
+def test_names_stay_text_in_the_config(tmp_path, simulated, save, init):
+    names = {
+        "start_date": 'Start: "date" #1',
+        "end_date": "End\u2028date",
+        "plan": "x\noutput: /tmp",
+    }
+    _, config = init(save(simulated(500).rename_columns(names), tmp_path / "a: b #.parquet"))
+    assert config.data.outcome.columns == {
+        "start": names["start_date"],
+        "end": names["end_date"],
+        "active": "active",
+    }
+    assert config.output == str(tmp_path / "runs/churn")
+    assert jobs.preprocess(config).rows == 500
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ("tenure,status\n1,Gone\n2,Here\n", "event: FILL IN"),
+        ("start,end\n01/02/2024,03/02/2024\n02/02/2024,\n", "# FILL IN: .* Set data.date_format"),
+    ],
+)
+def test_what_cannot_be_guessed_is_one_line_to_fill_in(tmp_path, init, content, line):
+    (tmp_path / "c.csv").write_text(content)
+    text, _ = init(tmp_path / "c.csv")
+    assert text.count("FILL IN") == 1
+    assert re.search(line, re.sub(r"\n +# (?!FILL)", " ", text))
