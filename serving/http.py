@@ -1,17 +1,19 @@
 """The HTTP server, which follows Vertex AI's contract for a custom container."""
 
+import asyncio
 import os
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pydantic_core
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
 from churncore.console import note
 from churncore.errors import ChurncastError
+from churncore.parallel import THREADS
 from serving.instances import Service
 from serving.network import Network
 
@@ -23,6 +25,9 @@ def build_app(network: Network) -> FastAPI:
     service = Service(network)
     service.answer({"instances": [{f.name: None for f in network.manifest.table.features}]})
     app = FastAPI(title="churncast", redoc_url=None)
+
+    # More threads than cores would only fight over the interpreter.
+    scorers = ThreadPoolExecutor(THREADS)
 
     def answer(body: bytes) -> Response:
         try:
@@ -39,7 +44,8 @@ def build_app(network: Network) -> FastAPI:
 
     async def predict(request: Request) -> Response:
         """Predict for each instance. The columns are those of `churncast predict`."""
-        return await run_in_threadpool(answer, await _body(request))
+        body = await _body(request)
+        return await asyncio.get_running_loop().run_in_executor(scorers, answer, body)
 
     async def health() -> dict[str, str]:
         """Say that the model is loaded."""
