@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, MissingExtraError
 
 _SECONDS_BETWEEN_LINES = 10
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -90,6 +90,6 @@ def command() -> Iterator[None]:
     logging.basicConfig(handlers=[logging.NullHandler()])
     try:
         yield
-    except (ChurncastError, OSError) as error:
+    except (ChurncastError, MissingExtraError, OSError) as error:
         print(printable(str(error)), file=sys.stderr)
         raise SystemExit(2) from None

@@ -12,6 +12,10 @@ class ChurncastError(ValueError):
     """Bad input or config. The message names the cause and the cure."""
 
 
+class MissingExtraError(ModuleNotFoundError):
+    """An optional dependency is not installed."""
+
+
 def suggestion(name: str, valid: Iterable[str]) -> str:
     """A sentence that offers the valid name nearest to `name`, or else lists them."""
     by_case = {option.casefold(): option for option in valid}
@@ -33,7 +37,7 @@ def extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
+        raise MissingExtraError(
             f'This needs {error.name}. In the churncast folder, run: pip install ".[{name}]"'
         ) from None
 

@@ -69,3 +69,11 @@ def test_each_example_config_runs_stage_by_stage(tmp_path, name):
     for stage, printed in (("preprocess", "events"), ("train", "model"), ("evaluate", "Brier")):
         result = CliRunner().invoke(app, [stage, str(config)], catch_exceptions=False)
         assert printed in result.stdout
+
+
+def test_a_missing_extra_is_one_line(python):
+    program = "import runpy, sys; sys.modules['google.auth'] = None; runpy.run_module('churncast')"
+    result = python("-c", program, "init", "gs://bucket/customers.csv")
+    assert result.returncode == 2
+    assert result.stderr.endswith('run: pip install ".[gcp]"\n')
+    assert len(result.stderr.splitlines()) == 1
