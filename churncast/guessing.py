@@ -1,8 +1,8 @@
 """What a table's columns probably mean, from their names and their first rows."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -11,21 +11,25 @@ import pyarrow.compute as pc
 from churncore.errors import ChurncastError
 from churncore.tables.parts import Part
 from churncore.values.dates import DAY_FIRST, MONTH_FIRST, parse_dates
-from churncore.values.flags import parse_left
+from churncore.values.flags import NO, YES
 from churncore.values.numbers import parse_numbers
 from churncore.values.shapes import Shape, count_shapes
-from churncore.values.text import as_text
+from churncore.values.text import MISSING_WORDS, as_text
 
 _NEARLY_ALL = 0.9
-# Each is matched against a name's words, in lower case with a space between them.
+_MOST_STATES = 8
+
+# Each pattern is matched against a name's words, in lower case with a space between them.
+_LEFT = r"\b(churn|cancel|left|leav|exit|attrit|quit|termin|laps|expir|clos|unsub|deactiv|inactiv)"
+_STAYING = r"^(is )?(active|retained|current)$"
 _NAMES = {
-    "id": r"^((customer|client|user|account|subscriber|member|employee) ?)?(id|key|no|number)$",
+    "id": r"^(customer|client|user|account|subscriber|member|employee) ?(id|key|no|number)$|^id$",
     "start": r"\b(start|beg[aiu]n|creat|sign ?(ed ?)?up|join|open|subscribed|acqui|regist|hire)",
-    "end": r"\b(end|cancel|churn|clos|termin|stop|left|leav|exit|unsub|deactiv)",
-    "active": r"^(is )?active$",
-    "event": r"\b(churn|event|left|exit|cancel|attrit|turnover|quit|termin|laps|surrender|death)",
-    "duration": r"\b(tenure|duration|lifetime|length|stay)\b|^(time|days|weeks?|months?|years)$",
+    "end": rf"{_LEFT}|\b(end|stop)",
+    "event": rf"{_LEFT}|{_STAYING}|\b(event|turnover|surrender|death|status|state)",
+    "duration": r"\b(tenure|duration|lifetime|length|stay)\b|^(time|days|weeks?|months?|years)\b",
 }
+_OF_SOMETHING_ELSE = r"\b(trial|period|contract|renew|since|last)"
 _UNITS = r"\b(day|week|month)s?\b"
 
 
@@ -45,6 +49,8 @@ class Guesses:
     id: Guess
     kind: str
     roles: dict[str, Guess]
+    left_values: list[str] = field(default_factory=list)
+    """The flag's words for having left, where they are not the usual ones for its role."""
     unit: str | None = None
 
 
@@ -53,73 +59,84 @@ def guess_columns(part: Part) -> Guesses:
     names = [name for name in part.schema.names if not part.is_nested(name)]
     if (rows := next(part.read(names), None)) is None:
         raise ChurncastError(f"{part.file} has a header but no rows.")
+    cells = {name: as_text(rows.cells[name]) for name in names}
 
-    def those(test: Callable[[pa.Array], bool]) -> list[str]:
-        return [name for name in names if test(rows.cells[name])]
+    def those(test: Callable[[str, pa.Array], object]) -> list[str]:
+        return [name for name in names if test(name, cells[name])]
 
-    dates = those(_holds_dates)
-    dates += [n for n in those(_could_hold_dates) if n not in dates and "date" in _words(n)]
-    flags = those(_holds_flags)
-    identifier = _pick(
-        "id", [name for name in names if _words(name).endswith("id") or _fits("id", name)]
-    )
-    start = _pick(
-        "start", [name for name in dates if _fits("start", name) or not _fits("end", name)]
-    )
-    end = _pick("end", [name for name in dates if name != start.name])
-    event = _pick("event", flags)
-    times = [name for name in those(_holds_times) if name not in (*flags, identifier.name)]
+    identifier, dates = _pick("id", those(_holds_ids)), those(_holds_dates)
+    flag = _pick("event", those(_words_for_left))
+    left = _words_for_left(flag.name, cells[flag.name]) if flag.name else []
+    times = [n for n in those(_holds_times) if n not in (*dates, flag.name, identifier.name)]
     duration = _pick("duration", times)
-    if start.name and end.name and (end.sure or not (event.sure and duration.sure)):
-        active = _pick("active", flags)
-        roles = {"start": start, "end": end} | ({"active": active} if active.sure else {})
+
+    # A true end date is empty for the active.
+    gappy = [name for name in dates if np.isnan(parse_dates(cells[name], DAY_FIRST).values).any()]
+    start = _pick("start", (n for n in dates if _fits("start", n) or not _fits("end", n)))
+    others = [name for name in dates if name != start.name]
+    end = _pick("end", [n for n in others if n in gappy and _fits("end", n)] or others)
+    if start.name and end.name and (end.sure or not (flag.sure and duration.sure)):
+        roles = {"start": start, "end": end}
+        if flag.name and (end.name not in gappy or re.search(_STAYING, _words(flag.name))):
+            return Guesses(identifier, "subscriptions", roles | {"active": flag}, _unless(left, NO))
         return Guesses(identifier, "subscriptions", roles)
 
-    if event.name and not any(_fits("duration", name) for name in times):
+    if flag.name and not any(_fits("duration", name) for name in times):
         # A duration usually stands beside its flag, and most often before it.
-        place = names.index(event.name) - 0.1
+        place = names.index(flag.name) - 0.1
         duration = _pick("duration", sorted(times, key=lambda name: abs(names.index(name) - place)))
     unit = re.search(_UNITS, _words(duration.name or ""))
+    roles = {"duration": duration, "event": flag}
     return Guesses(
-        identifier,
-        "durations",
-        {"duration": duration, "event": event},
-        (unit and f"{unit[1]}s") or None,
+        identifier, "durations", roles, _unless(left, YES), (unit and f"{unit[1]}s") or None
     )
 
 
-def _pick(role: str, candidates: list[str]) -> Guess:
-    named = [name for name in candidates if _fits(role, name)]
-    ranked = named or candidates
-    return Guess(next(iter(ranked), None), len(named) == 1, ranked[1:])
+def _pick(role: str, candidates: Iterable[str]) -> Guess:
+    ranked = sorted(candidates, key=lambda name: not _fits(role, name))
+    named = [name for name in ranked if _fits(role, name)]
+    return Guess(next(iter(ranked), None), len(named) == 1, (named or ranked)[1:])
 
 
 def _fits(role: str, name: str) -> bool:
-    return re.search(_NAMES[role], _words(name)) is not None
+    words = _words(name)
+    return bool(re.search(_NAMES[role], words)) and not re.search(_OF_SOMETHING_ELSE, words)
 
 
 def _words(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
-def _holds_dates(column: pa.Array) -> bool:
-    return count_shapes(as_text(column)).counts[Shape.DATE] > 0 and _could_hold_dates(column)
+def _unless(words: list[str], usual: Iterable[str]) -> list[str]:
+    return [] if set(words) <= set(usual) else words
 
 
-def _could_hold_dates(column: pa.Array) -> bool:
-    return any(
-        1 - parse_dates(column, order).unreadable.mean() >= _NEARLY_ALL
-        for order in (DAY_FIRST, MONTH_FIRST)
-    )
+def _words_for_left(name: str, cells: pa.Array) -> list[str]:
+    """The values that mean having left, if this is a flag or a status that can say so."""
+    distinct = pc.unique(pc.utf8_lower(cells))
+    if len(distinct) > _MOST_STATES or not _fits("event", name):
+        return []
+    values = sorted(set(distinct.to_pylist()) - set(MISSING_WORDS))
+    if set(values) <= {*YES, *NO}:
+        return [v for v in values if v in (NO if re.search(_STAYING, _words(name)) else YES)]
+    return [value for value in values if re.match(rf"{_LEFT}|ended", value)]
 
 
-def _holds_flags(column: pa.Array) -> bool:
-    values = parse_left(column, True, [], []).values
-    return bool(
-        np.isfinite(values).mean() >= _NEARLY_ALL and pc.count_distinct(as_text(column)).as_py() > 1
-    )
+def _holds_ids(name: str, cells: pa.Array) -> bool:
+    named = _fits("id", name) or _words(name).split()[-1:] == ["id"]
+    return named and pc.count_distinct(cells).as_py() > len(cells) / 20
 
 
-def _holds_times(column: pa.Array) -> bool:
-    text = as_text(column)
-    return any((parse_numbers(text, mark).values >= 0).mean() >= _NEARLY_ALL for mark in (".", ","))
+def _holds_dates(name: str, cells: pa.Array) -> bool:
+    """Dates that look like numbers count only under a name for a date."""
+    named = re.search(r"\bdate|\b(at|on)$|^(start|end)$", _words(name))
+    if not named and not count_shapes(cells).counts[Shape.DATE]:
+        return False
+    readings = (parse_dates(cells, order) for order in (DAY_FIRST, MONTH_FIRST))
+    return any(1 - parsed.unreadable.mean() >= _NEARLY_ALL for parsed in readings)
+
+
+def _holds_times(_: str, cells: pa.Array) -> bool:
+    readings = (parse_numbers(cells, mark) for mark in (".", ","))
+    varied = pc.count_distinct(cells).as_py() > 2
+    return varied and any((parsed.values >= 0).mean() >= _NEARLY_ALL for parsed in readings)

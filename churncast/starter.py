@@ -20,9 +20,9 @@ _MEANINGS = {
     "id": "the customer; all their rows stay in one split",
     "start": "the date on which they started",
     "end": "the date on which they left; empty while active",
-    "active": "checked against the end date",
+    "active": "says who is still active",
     "duration": "the time from their start until they left, or until now",
-    "event": "true for those who have left; for other words, add data.left_values",
+    "event": "says who has left: yes/no, 1/0, or the words in data.left_values",
 }
 _RIVALS_SHOWN = 4
 _ON_SNAPSHOTS = (
@@ -48,6 +48,9 @@ def starter_config(source: str) -> str:
     if guesses.kind == "durations":
         unit = f"unit: {guesses.unit}" if guesses.unit else "# unit: months"
         lines.append(f"    {unit}  # of the durations, buckets and horizons")
+    if guesses.left_values:
+        words = ", ".join(map(_quoted, guesses.left_values))
+        lines.append(f"  left_values: [{words}]  # any other word there means still active")
     lines += _tried(parts, guesses)
     lines += ["", *_comment(_ON_SNAPSHOTS), "", "output: runs/churn"]
     return "\n".join(lines)
@@ -68,8 +71,9 @@ def _tried(parts: list[Part], guesses: Guesses) -> Iterator[str]:
         note(f"Fill in {' and '.join(f'data.{guesses.kind}.{role}' for role in unknown)}.")
         return
     outcome |= {"unit": guesses.unit} if guesses.unit else {}
+    values = {"id": guesses.id.name, guesses.kind: outcome, "left_values": guesses.left_values}
     try:
-        columns = validated(Columns, {"id": guesses.id.name, guesses.kind: outcome}, "data")
+        columns = validated(Columns, values, "data")
         plan = plan_for(parts, Job.of(parts, columns, Settings()))
     except ChurncastError as error:
         note(f"The config needs a change before it runs. {error}")

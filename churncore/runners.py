@@ -3,6 +3,7 @@
 import argparse
 import io
 import json
+import re
 import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -87,11 +88,15 @@ class Runner:
 def _source_package(folder: Path) -> Path:
     """The installed packages as a source distribution. An installed wheel has no `setup.py`."""
     version, root = metadata.version("churncast"), Path(__file__).parent.parent
-    requirements = [
-        requirement.partition(";")[0]
+    needed = (
+        re.split(r"[<>=;\s]", requirement)[0]
         for requirement in metadata.requires("churncast") or ()
         if "extra ==" not in requirement or 'extra == "gcp"' in requirement
-    ]
+    )
+    # Workers must unpickle what this process pickles, so they get the versions that it has.
+    installed = {d.name.lower(): d.version for d in metadata.distributions()}
+    pins = {name: installed.get(name.partition("[")[0].lower()) for name in needed}
+    requirements = [f"{name}=={pin}" if pin else name for name, pin in pins.items()]
     setup = (
         "from setuptools import find_packages, setup\n"
         f"setup(name='churncast', version={version!r}, packages=find_packages(), "

@@ -122,6 +122,18 @@ def _with_as_of(schema: Schema, survey: Survey, job: Job) -> Schema:
     as_of = outcome.as_of or latest_date(survey, schema.columns, job.first_part)
     if (day := job.settings.split.out_of_time) and day >= as_of:
         raise ChurncastError(f"split.out_of_time is {day}. It must be before as_of, {as_of}.")
+    ends = end_days(survey, schema.columns)
+    on_the_day = ends[day_of(as_of)]
+    if (
+        not outcome.active
+        and ends.total() == survey.rows
+        and on_the_day >= max(10, survey.rows / 50)
+    ):
+        raise ChurncastError(
+            f"{job.first_part.file}: everyone has an end, and {on_the_day:,} end on {as_of}, as if "
+            "the active had been given the day of the export.\nName the column that tells them "
+            "apart in data.subscriptions.active. If they did leave, set as_of to the day after."
+        )
     return schema.with_dates(as_of=as_of)
 
 

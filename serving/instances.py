@@ -8,7 +8,7 @@ from typing import Annotated, Any, NotRequired
 
 import numpy as np
 import pyarrow as pa
-from pydantic import AliasChoices, Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from churncore.config import Section, Threshold, Times
@@ -16,17 +16,19 @@ from churncore.errors import ChurncastError, shortened
 from churncore.observations import observe, typed_ids
 from churncore.request import Request
 from churncore.schema import ID, Schema
-from churncore.tables.parts import Rows
+from churncore.tables.parts import Rows, plain_name
 from serving.inputs import prediction_roles
 from serving.network import Network
 from serving.predictions import predictions
 from serving.record_files import parse_records
+from serving.surprises import count_surprises, describe
 
 MAX_INSTANCES = 20_000
 MAX_HORIZONS = 50
 
 _Text = str | int | float | bool | None
-_Number = Annotated[float, Field(allow_inf_nan=False)] | str | None
+_Digits = Annotated[str, Field(pattern="^[^,]*$")]  # 1,250 could be either of two numbers.
+_Number = Annotated[float, Field(allow_inf_nan=False)] | _Digits | None
 
 
 class Parameters(Section):
@@ -38,6 +40,8 @@ class Parameters(Section):
     threshold: Threshold | None = None
     spread: bool = False
     explain: bool = False
+    keep_bad_rows: bool = False
+    """Give an instance that cannot be scored a `note`, as a batch job does, and no 422."""
 
 
 class Service:
@@ -48,6 +52,10 @@ class Service:
         self._schema = schema = network.manifest.table.model_copy(update={"decimals": {}})
         self._roles = list(prediction_roles(schema).values())
         self._numbers = {f.name for f in schema.features if f.kind == "number"}
+        self._names = {plain_name(f.key): f.name for f in schema.features} | {
+            plain_name(name): name for name in (*self._roles, *(f.name for f in schema.features))
+        }
+        self._exact = {*self._roles, *(f.name for f in schema.features)}
         self.form = _form(_instance(schema, self._roles))
         self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
 
@@ -55,9 +63,11 @@ class Service:
         """The reply to a request's JSON. Each instance is scored as it would be alone."""
         first = body.get("instances") if isinstance(body, dict) else None
         is_records = isinstance(first, list) and bool(first) and _is_record(first[0])
+        if isinstance(first, list) and not is_records:
+            body = body | {"instances": [self._renamed(instance) for instance in first]}
         checked = _validated(self._records_form if is_records else self.form, body)
         parameters = checked.get("parameters") or Parameters()
-        request = Request(**parameters.model_dump(exclude_none=True))
+        request = Request(**parameters.model_dump(exclude={"keep_bad_rows"}))
         network = Network(self._network.scorer, request.applied_to(self._network.manifest))
         if is_records:
             observations = parse_records(_decoded(checked["instances"]), self._schema)
@@ -66,17 +76,25 @@ class Service:
         as_of, schema = parameters.as_of or date.today(), self._schema
         dated = schema.columns.subscriptions is not None
         schema = schema.with_dates(as_of=as_of) if dated else schema
-        reply = {"predictions": self._from_fields(checked["instances"], schema, network, request)}
+        reply = self._from_fields(
+            checked["instances"], schema, network, request, parameters.keep_bad_rows
+        )
         return reply | ({"as_of": as_of.isoformat()} if dated else {})
 
     def _from_fields(
-        self, instances: list[dict[str, Any]], schema: Schema, network: Network, request: Request
-    ) -> list[dict[str, Any]]:
+        self,
+        instances: list[dict[str, Any]],
+        schema: Schema,
+        network: Network,
+        request: Request,
+        keep_bad_rows: bool,
+    ) -> dict[str, Any]:
         # An absent field means what an absent column does, so each set of fields is a table apart.
         groups: dict[tuple[str, ...], list[int]] = {}
         for index, instance in enumerate(instances):
             groups.setdefault(tuple(filter(instance.__contains__, self._roles)), []).append(index)
         results: list[Any] = [None] * len(instances)
+        surprises = []
         for roles, indices in groups.items():
             some = [instances[index] for index in indices]
             names = [*roles, *(feature.name for feature in schema.features)]
@@ -84,13 +102,24 @@ class Service:
             cells = pa.record_batch(columns or {"": pa.nulls(len(some))})
             rows, name = _Instances(cells, "instances", np.array(indices)), schema.columns.id
             observations, faults = observe(rows, schema, typed_ids(rows, name, False), False)
-            if not faults.usable.all():
+            if not keep_bad_rows and not faults.usable.all():
                 raise ChurncastError(faults.count().explained()[0])
             id_name = name if name and name in roles else ID
-            batch = predictions(observations, network, request, id_name)[0]
+            batch, inputs = predictions(observations, network, request, id_name, faults.reasons)
+            surprises.append(count_surprises(inputs, network.manifest))
             for index, one, result in zip(indices, some, batch.to_pylist(), strict=True):
                 results[index] = result | ({id_name: one[id_name]} if id_name in roles else {})
-        return results
+        notes = list(describe(sum(surprises[1:], surprises[0]), network.manifest))
+        return {"predictions": results} | ({"notes": notes} if notes else {})
+
+    def _renamed(self, instance: Any) -> Any:
+        """An instance's fields under the model's names, matched as a file's columns are."""
+        if not isinstance(instance, dict):
+            return instance
+        others = instance.keys() - self._exact
+        return {
+            self._names.get(plain_name(key), key): instance[key] for key in sorted(others)
+        } | instance
 
     def _column(self, name: str, values: list[Any]) -> pa.Array:
         if name in self._numbers and not any(isinstance(value, str) for value in values):
@@ -106,9 +135,7 @@ class _Instances(Rows):
 def _instance(schema: Schema, roles: Sequence[str]) -> Any:
     fields: dict[str, Any] = dict.fromkeys(roles, NotRequired[_Text])
     for feature in schema.features:
-        names = Field(validation_alias=AliasChoices(feature.name, feature.key))
-        kind = {"number": _Number, "category": _Text}[feature.kind]
-        fields[feature.name] = Annotated[kind, names]
+        fields[feature.name] = _Number if feature.kind == "number" else _Text
     return TypedDict("Instance", fields)  # type: ignore[operator]
 
 

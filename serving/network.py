@@ -1,10 +1,8 @@
 """A trained network, from observations to curves."""
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -83,22 +81,20 @@ class Network:
 def load_network(folder: str, manifest: Manifest) -> Network:
     """The network in a model folder. A process loads each model once."""
     saved = storage.join(folder, SAVED_MODEL)
-    contents = []
-    for name in storage.files_in(saved):
-        with storage.open_file(storage.join(saved, name)) as file:
-            contents.append((name, file.read()))
     try:
-        return Network(_loaded(tuple(contents)), manifest)
+        # These two small files hold checksums of the graph and of the weights.
+        checksums = []
+        for name in ("fingerprint.pb", "variables/variables.index"):
+            with storage.open_file(storage.join(saved, name)) as file:
+                checksums.append(file.read())
+        return Network(_loaded(saved, tuple(checksums)), manifest)
     except Exception as error:  # TensorFlow and protobuf have no common type for a bad file.
         raise ChurncastError(f"{saved} is damaged or missing. Train the model again.") from error
 
 
 @lru_cache(maxsize=2)
-def _loaded(contents: tuple[tuple[str, bytes], ...]) -> Any:
-    with tempfile.TemporaryDirectory() as local:
-        for name, data in contents:
-            Path(local, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(local, name).write_bytes(data)
+def _loaded(saved: str, _checksums: tuple[bytes, ...]) -> Any:
+    with storage.mirrored(saved) as (local, _):
         return tf.saved_model.load(local)
 
 

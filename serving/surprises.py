@@ -1,5 +1,6 @@
 """Signs that an input is not like the table that the model was trained on."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -35,7 +36,7 @@ def count_surprises(inputs: Inputs, manifest: Manifest) -> Surprises:
     quantiles = [statistics.numbers[key].quantiles for key in schema.keys("number")]
     low, high = np.array([(q[1], q[-2]) for q in quantiles], np.float32).reshape(-1, 2).T
     vocabularies = [statistics.categories[key] for key in schema.keys("category")]
-    blank = [list(values).index("") if "" in values else -1 for values in vocabularies]
+    blank = [operator.indexOf(values, "") if "" in values else -1 for values in vocabularies]
 
     def count(mask: np.ndarray) -> Ints:
         return np.asarray(np.ones(len(mask), np.float32) @ mask.astype(np.float32), int)

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from churncore.manifest import Manifest
 from churncore.statistics import NumberStatistics
+from churncore.values.flags import NO, YES
 
 _CLIPPED_AT = 4.0  # standard deviations
 # An input's scale sets how soon training uses it. A line should come before a ramp's bends,
@@ -67,6 +68,11 @@ class CategoryLookup(keras.layers.Layer):
         codes: dict[bytes, int] = {}
         for code, key in enumerate(self._plain(tf.constant(list(values), tf.string)).numpy()):
             codes.setdefault(key, code)
+        if all(key.decode() in ("", *YES, *NO) for key in codes):
+            # A flag is the same flag whether a file spells it yes, true or 1.
+            for words in ([word.encode() for word in side] for side in (YES, NO)):
+                for known in sorted(codes.keys() & words):
+                    codes = dict.fromkeys(words, codes[known]) | codes
         # A table cannot be empty, and no trimmed text is a space.
         codes[b" "] = len(values)
         initializer = tf.lookup.KeyValueTensorInitializer(list(codes), list(codes.values()))

@@ -99,9 +99,13 @@ class DelimitedFile(Part):
                 continue
             cell = f"[^{separator}\n]*"
             rest_of_row = f"^({cell}[{separator}]){{{min(width - 1 - index, 999)}}}{cell}\n"
+            # In prose and addresses, a space follows a comma.
+            bare = pc.subtract(
+                *(pc.count_substring(column, separator + after) for after in ("", " "))
+            )
             suspect = pc.and_(
                 pc.match_substring_regex(column, rest_of_row),
-                pc.greater_equal(pc.count_substring(column, separator), width - 1),
+                pc.greater_equal(bare, width - 1),
             )
             if (row := pc.index(suspect, True).as_py()) >= 0:
                 raise ChurncastError(

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from churncore.errors import ChurncastError
 MAX_LINE_BYTES = 1 << 20
 SPACES = " "
 """As a separator, it means any run of spaces."""
+_A_DATE = r"\d[-/.]\d\d?[-/.]\d\d"
 _SEPARATORS = ",;\t|"
 LINES_SAMPLED = 200
 
@@ -42,8 +44,15 @@ def sniff(path: str) -> Dialect:
 
     samples = {separator: _records(head, separator) for separator in _SEPARATORS}
     widths = {separator: _usual_width(records) for separator, records in samples.items()}
-    separator = max(widths, key=lambda key: (widths[key][0] > 1, widths[key][1], widths[key][0]))
+    separator = max(widths, key=lambda key: (widths[key][0] > 1, widths[key][1], key != ","))
     records = samples[separator]
+    if records != (strict := _records(head, separator, skip_spaces=False)):
+        for line, cells in strict:
+            if any(re.fullmatch(r' +"[^"]*"?', cell) for cell in cells):
+                raise ChurncastError(
+                    f"{path}, line {line} has a space between {separator!r} and a quote, which "
+                    "makes the quote part of the text. Save the file without those spaces."
+                )
     if (aligned := _aligned(head)) and len(find_header(records, widths[separator][0])[1]) == 1:
         separator, records = SPACES, aligned
     return Dialect(encoding, separator, *find_header(records, _usual_width(records)[0]))
@@ -75,9 +84,11 @@ def encoding_of(path: str) -> str:
     raise ChurncastError(f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8 CSV.")
 
 
-def _records(head: str, separator: str) -> list[tuple[int, list[str]]]:
+def _records(head: str, separator: str, skip_spaces: bool = True) -> list[tuple[int, list[str]]]:
     """The first rows that are not blank, each with its line."""
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(head, newline=""), delimiter=separator, skipinitialspace=skip_spaces
+    )
     records = []
     try:
         for cells in islice(reader, LINES_SAMPLED):
@@ -106,8 +117,11 @@ def find_header(records: list[tuple[int, list[str]]], width: int) -> tuple[int, 
     """The line and names of the first row that is about as full as the table. No title is."""
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in records]
     least = min(sorted(filled)[len(filled) // 2], width) / 2
-    line, cells = next(
-        (r for r, count in zip(records, filled, strict=True) if count > least), records[0]
-    )
+    full = [record for record, count in zip(records, filled, strict=True) if count > least]
+    line, cells = (full or records)[0]
+    if any(re.search(_A_DATE, cell) for cell in cells):
+        # A title may fill several cells, as in "From, 2022-01-01, To, 2024-09-30".
+        worded = (r for r in full[1:5] if all(re.match(r"\s*[^\W\d]", cell) for cell in r[1]))
+        line, cells = next(worded, (line, cells))
     names = (unicodedata.normalize("NFC", cell.strip()) for cell in cells)
     return line, [name or f"unnamed_{number}" for number, name in enumerate(names, 1)]

@@ -15,6 +15,7 @@ _READERS: dict[str, Callable[[str], list[Part]]] = {
     ".parquet": parquet_parts,
     ".pq": parquet_parts,
     ".jsonl": json_lines_parts,
+    ".json": json_lines_parts,
     ".ndjson": json_lines_parts,
     ".xlsx": spreadsheet_parts,
     ".xlsm": spreadsheet_parts,

@@ -16,6 +16,7 @@ from churncore.values.text import MISSING_WORDS, Parsed, as_text, parse_distinct
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "%d/%m/%Y", "%m/%d/%Y", "%y/%m/%d"
 
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
+_WEEKDAY = "(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]*"
 _TIME = r"[T ,]+\d{1,2}:\d\d.*$"
 DATE_PATTERN = (
     rf"^(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[-/. ]+{_MONTH}[-/., ]+\d{{2,4}}"
@@ -25,6 +26,7 @@ _UNAMBIGUOUS = (
     "%Y %m %d",
     "%d %b %Y",
     "%d %b %y",
+    "%d%b%Y",
     "%b %d %Y",
     "%Y %b %d",
     "%Y %m",
@@ -124,6 +126,9 @@ def _date(text: str, date_format: str | None) -> date | None:
             return date.fromisoformat(text)
     if re.fullmatch(r"[1-7]\d{4}([.,]\d+)?|2958465", text):
         return _SPREADSHEET_EPOCH + timedelta(days=int(re.split("[.,]", text)[0]))
+    text = re.sub(rf"^{_WEEKDAY}[, ]+|(?<=^\d{{8}})\.0$", "", text)
+    if stamp := re.fullmatch(r"(9\d{8}|[12]\d{9})(\d{3})?(\.0)?", text):
+        return date_of(int(stamp[1]) // 86_400)  # seconds or milliseconds since 1970
     words = _spaced(re.sub(rf"{_MONTH}|(?<=\d)(st|nd|rd|th)\b", _month_only, text))
     for pattern in (*_patterns(date_format), *_UNAMBIGUOUS):
         with suppress(ValueError, re.error):

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from churncore.values.text import MISSING_WORDS, Parsed, parse_distinct
 
-_YES = ("1", "1.0", "1,0", "true", "t", "yes", "y")
-_NO = ("0", "0.0", "0,0", "false", "f", "no", "n")
+YES = ("1", "1.0", "1,0", "true", "t", "yes", "y")
+NO = ("0", "0.0", "0,0", "false", "f", "no", "n")
 
 
 def parse_left(
@@ -23,7 +23,7 @@ def parse_left(
         left, active = left_values, active_values
         other = None if left and active else float(not left)
     else:
-        left, active = (_YES, _NO) if yes_means_left else (_NO, _YES)
+        left, active = (YES, NO) if yes_means_left else (NO, YES)
     meanings = (
         dict.fromkeys(MISSING_WORDS, math.nan)
         | {word.strip().casefold(): 0.0 for word in active}

@@ -4,8 +4,11 @@ import pandas as pd
 import pytest
 
 from churncast import jobs
+from churncast.simulation import AS_OF
 from churncast.starter import starter_config
 from churncore.config_file import load_config
+
+STATES = {True: "Active", False: "Canceled"}
 
 
 @pytest.fixture
@@ -68,7 +71,7 @@ def test_names_stay_text_in_the_config(tmp_path, simulated, save, init):
 @pytest.mark.parametrize(
     ("content", "line"),
     [
-        ("tenure,status\n1,Gone\n2,Here\n", "event: FILL IN"),
+        ("tenure,status\n1,Gone\n2,Here\n3,Here\n", "event: FILL IN"),
         ("start,end\n01/02/2024,03/02/2024\n02/02/2024,\n", "# FILL IN: .* Set data.date_format"),
     ],
 )
@@ -77,3 +80,24 @@ def test_what_cannot_be_guessed_is_one_line_to_fill_in(tmp_path, init, content, 
     text, _ = init(tmp_path / "c.csv")
     assert text.count("FILL IN") == 1
     assert re.search(line, re.sub(r"\n +# (?!FILL)", " ", text))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        lambda c: {"start_date": c.start, "end_date": c.end.fillna(AS_OF), "churned": ~c.active},
+        lambda c: {"start_date": c.start, "trial_end": c.start, "expired_on": c.end, "paid": 1},
+        lambda c: {"Created": c.start, "Current Period End": AS_OF, "Canceled At (UTC)": c.end},
+        lambda c: {"contract_length": c.seats, "days_as_customer": c.days, "churn": ~c.active},
+        lambda c: {"tenure": c.days, "is_active": c.active},
+        lambda c: {"autopay": c.seats > 2, "tenure": c.days, "status": c.active.map(STATES)},
+    ],
+)
+def test_the_guess_for_a_billing_export_finds_the_true_outcome(tmp_path, simulated, init, columns):
+    truth = simulated(2000).to_pandas().rename(columns={"start_date": "start", "end_date": "end"})
+    truth["days"] = (pd.to_datetime(truth.end.fillna(AS_OF)) - pd.to_datetime(truth.start)).dt.days
+    truth = truth[truth.end != AS_OF]
+    pd.DataFrame(columns(truth)).to_csv(tmp_path / "c.csv", index=False)
+    summary = jobs.preprocess(init(tmp_path / "c.csv")[1])
+    assert (summary.rows, summary.events) == (len(truth), (~truth.active).sum())
+    assert summary.observed[1] == pytest.approx(truth.days.max(), abs=30)

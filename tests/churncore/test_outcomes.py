@@ -116,3 +116,10 @@ def test_a_start_a_few_months_past_a_dense_table_is_not_taken_for_as_of(read, st
         ChurncastError, match=f"{stray}, is far past the others, which end at 2024-06-30"
     ):
         read(f"{text}{stray},\n", subscriptions=DATES)
+
+
+def test_active_customers_who_carry_the_day_of_the_export_are_not_taken_for_leavers(read):
+    text = "start,end,active\n" + "2024-01-01,2024-02-01,no\n2024-03-01,2024-03-09,yes\n" * 20
+    with pytest.raises(ChurncastError, match="20 end on 2024-03-09"):
+        read(text, subscriptions=DATES)
+    assert read(text, subscriptions=FLAGGED | {"as_of": "2024-03-09"})[0].events == 20

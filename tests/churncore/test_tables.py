@@ -40,6 +40,7 @@ def cells(path, names=NAMES):
         text().rstrip().encode(),
         ("Report,,\r\n,,\r\n" + text()).encode(),
         ("Customers in May\n\n" + text()).encode(),
+        ("From,2022-01-01,\r\n" + text()).encode(),
         ("sep=;\n" + text(delimiter=";")).encode(),
         (text().replace("008", "\r\n  \r\n008") + ",,\r\n\r\n").encode(),
         text(names=["ID", " Plan ", "F_EE"]).encode(),
@@ -94,6 +95,7 @@ def test_gzip_globs_and_folders(tmp_path):
         (b"id,plan,fee\n1,a,2,\n2,b,3,\n3,c,4,\n", "line 2 has 4 cells where the header has 3"),
         (b'id,plan,fee\n1,a,"2\n2,b,3\n3,c,4\n', "line 2: a quote in 'fee' is not closed"),
         (b'id,plan,fee\n1,"a,2\n2,"b,3\n3,c,4\n', "line 2: a quote in 'plan' is not closed"),
+        (b'id, plan, fee\n1, "a", 2\n', "line 2 has a space between ',' and a quote"),
         (b"id,plan,plan\n1,a,2\n", "two columns named 'plan'"),
         (b"id,plan,fees\n1,a,2\n", "no column 'fee'. Did you mean 'fees'"),
         (b"id plan fee\n" + b"1 a 2\n" * 30 + b"2 b c 3\n", "line 32 has 4 cells"),
@@ -180,3 +182,18 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name, conten
     (tmp_path / name).write_text(content)
     with pytest.raises(ChurncastError, match=message):
         cells(tmp_path / name, ["id"])
+
+
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ("id;Fee, EUR;Cost, EUR\n1;2,5;3,5\n", ["1", "2,5", "3,5"]),
+        (
+            'id,plan,to\n1,a,"Acme\n1 Main St, Springfield, IL"\n',
+            ["1", "a", "Acme\n1 Main St, Springfield, IL"],
+        ),
+    ],
+)
+def test_commas_in_names_and_prose_are_not_separators(tmp_path, content, row):
+    (tmp_path / "c.csv").write_text(content)
+    assert cells(tmp_path / "c.csv", open_source(str(tmp_path / "c.csv"))[0].schema.names) == [row]

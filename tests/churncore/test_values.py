@@ -77,7 +77,9 @@ def test_typed_numbers(column, number):
 def test_dates_are_read_back_from_any_usual_spelling(pattern, read):
     days = [date(2021, 1, 1) + timedelta(37 * step) for step in range(30)]
     lines = [f'"{day:{pattern}}","{days[-1]:{pattern}}"' for day in days]
-    _, rows = read("\n".join(["a,b", *lines]), subscriptions={"start": "a", "end": "b"})
+    _, rows = read(
+        "\n".join(["a,b", *lines]), subscriptions={"start": "a", "end": "b", "as_of": "2024-12-31"}
+    )
     assert rows["duration"] == [(days[-1] - day).days for day in days]
 
 
@@ -90,6 +92,11 @@ def test_dates_are_read_back_from_any_usual_spelling(pattern, read):
         datetime(2022, 10, 26, 23, 59, tzinfo=UTC),
         datetime(2022, 10, 26, 0, 30, tzinfo=timezone(timedelta(hours=2))),
         "October 26th, 2022",
+        "Wednesday, October 26, 2022",
+        "26Oct2022",
+        "20221026.0",
+        1666828799,
+        1666742400000,
     ],
 )
 def test_a_date_counts_as_written(cell):
@@ -143,5 +150,5 @@ def test_random_text_gives_only_values_or_our_own_errors():
 
 def test_the_first_day_above_twelve_may_come_late(read):
     text = "a,b\n" + "01/02/2024,01/03/2024\n" * 150_000 + "13/02/2024,01/03/2024\n"
-    _, rows = read(text, subscriptions={"start": "a", "end": "b"})
+    _, rows = read(text, subscriptions={"start": "a", "end": "b", "as_of": "2024-12-31"})
     assert (rows["duration"][0], rows["duration"][-1]) == (29, 17)

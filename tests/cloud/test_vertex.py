@@ -224,7 +224,11 @@ def test_a_registered_model_scores_each_kind_of_input(churncast, vertex, trained
     expected = pd.read_csv(trained / "out/predictions.csv", index_col=0).churn_30
     for source in (f"{bucket}/data/test/*.tfrecord", f"{bucket}/c.jsonl", "bq://p.d.t"):
         printed = churncast(
-            "cloud predict", model, source, f"{bucket}/scores", "--as-of", "2025-12-31"
+            "cloud predict",
+            model,
+            source,
+            f"{bucket}/scores",
+            *([] if source.endswith("tfrecord") else ["--as-of", "2025-12-31"]),
         )
         assert printed == f"{bucket}/scores/prediction-1\n"
         found = pd.DataFrame(vertex.predictions).set_index("customer_id").churn_30

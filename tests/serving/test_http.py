@@ -52,7 +52,10 @@ def test_each_instance_is_scored_as_it_would_be_alone_and_as_of_today(client, in
     alone = [
         client.post("/predict", json={"instances": [one]}).json()["predictions"][0] for one in some
     ]
-    assert together == {"predictions": alone, "as_of": date.today().isoformat()}
+    assert (together["predictions"], together["as_of"]) == (alone, date.today().isoformat())
+    assert "'plan' has a value that was rare or unseen in training in 1 of 3" in str(
+        together["notes"]
+    )
     assert (alone[0]["customer_id"], alone[0]["tenure"]) == (7, 0)
 
 
@@ -63,6 +66,7 @@ def test_each_instance_is_scored_as_it_would_be_alone_and_as_of_today(client, in
             lambda one: {key: one[key] for key in one if key != "plan"},
             r"instances\[1\].plan: Field required",
         ),
+        (lambda one: one | {"age": "1,250"}, r"instances\[1\].age: "),
         (lambda one: one | {"age": [1]}, r"instances\[1\].age: "),
         (lambda one: one | {"age": "old"}, r"instances\[1\], 'age' is 'old'"),
         (lambda one: one | {"age": 1e300}, r"instances\[1\], 'age'"),
@@ -156,3 +160,19 @@ def test_a_huge_body_is_refused_unread_and_sigterm_lets_a_request_finish(trained
             server.wait(30)
         finally:
             server.kill()
+
+
+def test_fields_are_matched_as_columns_are_and_a_bad_row_can_be_kept(client, instances):
+    respelt = [
+        {key.replace("_", " ").title(): v for key, v in one.items()} for one in instances[:9]
+    ]
+    replies = [
+        client.post("/predict", json={"instances": some}).json()
+        for some in (respelt, instances[:9])
+    ]
+    assert replies[0] == replies[1]
+    body = {
+        "instances": [instances[0] | {"start_date": None}],
+        "parameters": {"keep_bad_rows": True},
+    }
+    assert client.post("/predict", json=body).json()["predictions"][0]["note"] == "missing start"

@@ -29,3 +29,9 @@ def test_a_lookup_ignores_case_and_outer_spaces():
 def test_an_unseen_category_is_the_average_of_the_seen():
     (block,) = CategoryEncoding([{"a": 3, "b": 1}])(tf.constant([[0, 1, 2]]))
     assert block.numpy().T.tolist() == [[0.5, -0.5], [-1.5, 1.5], [0, 0]]
+
+
+def test_a_flag_is_the_same_however_it_is_spelt():
+    texts = tf.constant(["true", "1", "N", "maybe"])
+    assert CategoryLookup(["No", "Yes"])(texts).numpy().tolist() == [1, 1, 0, 2]
+    assert CategoryLookup(["No", "Yes", "Later"])(texts).numpy().tolist() == [3] * 4
