@@ -10,6 +10,7 @@ from churncore.manifest import Manifest
 
 _SCARCE_EVENTS, _AMPLE_EVENTS = 10_000, 150_000
 _USUAL_FEATURES = 40
+_MEMBERS = ((16, 10_000), (8, 50_000), (4, 250_000), (1, np.inf))  # up to how many rows
 _MOST_RAMPS = 600
 _MOST_ROWS_SEEN = 40_000_000
 _STEPS_IN_AN_EPOCH = 20
@@ -46,7 +47,8 @@ def recipe_for(manifest: Manifest, rows: int, events: int, learning: Learning) -
     scarce, ample = events < _SCARCE_EVENTS, events >= _AMPLE_EVENTS
     width = max(1, features / _USUAL_FEATURES)
     work = rows * width
-    members = 8 if work < 50_000 or (scarce and work < 200_000) else 4 if work < 250_000 else 1
+    members = next(count for count, most in _MEMBERS if work < most)
+    members = max(members, 8) if scarce and work < 200_000 else members
     hidden = [96, 48] if scarce else [64, 64]
     defaults = Recipe(
         kind=model.kind,
