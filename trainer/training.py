@@ -72,9 +72,9 @@ def train_on(
 
 def run_to_end(fit: Fit, *listeners: Callable[[Epoch], None]) -> None:
     """Train with a progress bar, telling the listeners of each epoch."""
-    with progress("Training", fit.recipe.epochs, "epochs at most,") as advance:
+    with progress("Training", fit.recipe.epochs, "epochs at most") as advance:
         advance(len(fit.history), "")
         for epoch in fit.epochs():
             for listener in listeners:
                 listener(epoch)
-            advance(1, f"loss {epoch.loss:.4f}")
+            advance(1, f"(loss {epoch.loss:.4f})")
