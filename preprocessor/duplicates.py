@@ -4,7 +4,7 @@ Without an id, equal rows may be different customers, so none is dropped.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,11 @@ def repeated_customers(findings: Findings) -> Floats:
     """The draws of the ids that come more than once."""
     ordered = np.sort(np.concatenate([np.zeros(0), *findings.draws]))
     return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def without_single_rows(findings: Findings) -> Findings:
+    """The findings on a whole table, less the draws that `repeated_customers` would not give."""
+    return replace(findings, draws=(repeated_customers(findings),) * 2)
 
 
 def find_suspects(part: Part, repeated: Floats, job: Job) -> list[Suspects]:

@@ -10,7 +10,12 @@ from churncore.errors import unwrapped
 from churncore.manifest import data_settings
 from churncore.runners import Runner
 from churncore.tables.parts import Part
-from preprocessor.duplicates import find_suspects, merge_suspects, repeated_customers
+from preprocessor.duplicates import (
+    find_suspects,
+    merge_suspects,
+    repeated_customers,
+    without_single_rows,
+)
 from preprocessor.first_pass import Job, look_at, merge_findings
 from preprocessor.plan import make_plan
 from preprocessor.second_pass import publish, write_records
@@ -28,10 +33,12 @@ def preprocess(parts: list[Part], job: Job, config: Config, runner: Runner) -> N
     ):
         numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
         plain = numbered | "Drop numbers" >> beam.Values()
+        seen = plain | "First pass" >> beam.Map(look_at, job)
+        if len(parts) == 1:
+            # No other part can repeat these ids, and passing them all on takes a tenth of the job.
+            seen |= "Forget single rows" >> beam.Map(without_single_rows)
         findings = (
-            plain
-            | "First pass" >> beam.Map(look_at, job)
-            | "Merge findings" >> beam.CombineGlobally(merge_findings).without_defaults()
+            seen | "Merge findings" >> beam.CombineGlobally(merge_findings).without_defaults()
         )
         repeated = AsSingleton(findings | "Repeated customers" >> beam.Map(repeated_customers))
         suspects = AsSingleton(

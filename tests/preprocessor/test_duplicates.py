@@ -34,5 +34,8 @@ def test_an_export_that_overlaps_another_gives_the_clean_result(
     clean = jobs.preprocess(config_for(save(table, tmp_path / "c.csv"), data))
     found = jobs.preprocess(config_for(tmp_path / "in", data))
     assert found.dropped == {"exact duplicate": 510}
+    assert jobs.preprocess(config_for(tmp_path / "in/b.csv", data)).dropped == {
+        "exact duplicate": 10
+    }
     assert (found.statistics, found.intervals) == (clean.statistics, clean.intervals)
     assert [found.splits[s].rows for s in SPLITS] == [clean.splits[s].rows for s in SPLITS]
