@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from churncore.console import note
 from churncore.errors import ChurncastError, extra
 from churncore.google import credentials, explained, grpc_client, project_or_default
-from churncore.tables.parts import Part, Rows, batch_rows, gathered
+from churncore.tables.parts import Part, Rows, batch_rows, gathered, numbered
 from churncore.tables.writing import Batches, write_table
 
 with extra("gcp"):
@@ -43,10 +42,7 @@ class Stream(Part):
                     if message:
                         yield pa.ipc.read_record_batch(message, self.schema).select(columns)
 
-        position = 0
-        for cells in gathered(messages(), batch_rows(len(columns))):
-            yield Rows(cells, self.file, np.arange(position, position + len(cells)))
-            position += len(cells)
+        yield from numbered(gathered(messages(), batch_rows(len(columns))), self.file)
 
 
 @dataclass(frozen=True)

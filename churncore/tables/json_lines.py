@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
 from churncore import storage
 from churncore.errors import ChurncastError
 from churncore.tables.dialect import MAX_LINE_BYTES, encoding_of, open_text
-from churncore.tables.parts import Part, Rows, batch_rows
+from churncore.tables.parts import Part, Rows, batch_rows, numbered
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": "false",
@@ -32,13 +31,10 @@ class JsonLines(Part):
     """A whole file with an object on each line."""
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
-        position = 0
         with _opened(self.file) as (connection, path):
             values = {"path": path, "columns": dict.fromkeys(columns, "VARCHAR")}
             result = connection.sql(f"FROM {_READ}, columns = $columns)", params=values)
-            for cells in result.to_arrow_reader(batch_rows(len(columns))):
-                yield Rows(cells, self.file, np.arange(position, position + len(cells)))
-                position += len(cells)
+            yield from numbered(result.to_arrow_reader(batch_rows(len(columns))), self.file)
 
 
 def json_lines_parts(path: str) -> list[Part]:

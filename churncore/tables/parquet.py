@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from churncore import storage
 from churncore.errors import ChurncastError
-from churncore.tables.parts import Part, Rows, batch_rows
+from churncore.tables.parts import Part, Rows, batch_rows, numbered
 
 _ROWS_IN_A_PART = 4_000_000
 
@@ -25,11 +25,12 @@ class RowGroups(Part):
     """Text columns that take so little room that they must be stored as dictionaries."""
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
-        position = self.first_row
         with _opened(self.file, self.repetitive) as file:
-            for cells in file.iter_batches(batch_rows(len(columns)), self.groups, columns):
-                yield Rows(cells, self.file, np.arange(position, position + len(cells)))
-                position += len(cells)
+            yield from numbered(
+                file.iter_batches(batch_rows(len(columns)), self.groups, columns),
+                self.file,
+                self.first_row,
+            )
 
 
 def parquet_parts(path: str) -> list[Part]:

@@ -139,6 +139,13 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(kind == pa.string() or pa.types.is_dictionary(kind))
 
 
+def numbered(batches: Iterable[pa.RecordBatch], file: str, first: int = 0) -> Iterator[Rows]:
+    """Consecutive batches of a file as rows, counted from `first`."""
+    for cells in batches:
+        yield Rows(cells, file, np.arange(first, first + len(cells)))
+        first += len(cells)
+
+
 def gathered(blocks: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
     """Small blocks joined into batches of at least `size` rows, or of 64 MB."""
     held: list[pa.RecordBatch] = []
