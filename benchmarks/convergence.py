@@ -17,7 +17,7 @@ from churncast.frames import as_part
 from churncore.config import Columns, Settings
 from churncore.labels import build_labels
 from churncore.metrics import negative_log_likelihoods
-from preprocessor.in_memory import prepare
+from preprocessor.steps import prepare
 from trainer.dataset import from_observations
 from trainer.fit import Fit
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import churncast
-from churncast.cli_options import WITH_BEAM_FLAGS, AsOf, BeamFlags, ConfigPath, Overrides
+from churncast.cli_options import WITH_BEAM_FLAGS, AsOf, BeamFlags, ConfigPath, Customers, Overrides
 from churncast.vertex import cli as vertex
 from churncore.config_file import load_config, validated
 from churncore.console import command
@@ -74,6 +74,22 @@ def preprocess(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides =
 
 
 @app.command()
+def windows(
+    path: ConfigPath,
+    longest: Annotated[
+        int | None, typer.Option(min=1, help="The longest candidate, in days.")
+    ] = None,
+    step: Annotated[int | None, typer.Option(min=1, help="The days between candidates.")] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Compare inactivity windows for a transaction log, and recommend one."""
+    config = load_config(path, overrides or ())
+    from churncast import printing, windows
+
+    print(printing.windows_text(windows.choose_window(config, longest, step)))
+
+
+@app.command()
 def train(path: ConfigPath, overrides: Overrides = None) -> None:
     """Train a model on the records."""
     config = load_config(path, overrides or ())
@@ -114,6 +130,7 @@ def predict(
     horizons: Annotated[str | None, typer.Option(help="Such as 30,90.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Survival that ends a bucket.")] = None,
     as_of: AsOf = None,
+    customers: Customers = None,
     spread: Annotated[
         bool, typer.Option("--spread", help="Add the members' lowest and highest risk.")
     ] = False,
@@ -137,7 +154,13 @@ def predict(
         "decimal": decimal,
     }
     jobs.predict(
-        model, source, output, validated(Request, options, "predict"), flags or (), overwrite
+        model,
+        source,
+        output,
+        validated(Request, options, "predict"),
+        flags or (),
+        overwrite,
+        customers,
     )
     print(output)
 
@@ -166,12 +189,16 @@ def simulate(
     durations: Annotated[
         bool, typer.Option("--durations", help="Tenures in place of dates.")
     ] = False,
+    transactions: Annotated[
+        bool, typer.Option("--transactions", help="A shop's log in place of subscriptions.")
+    ] = False,
     truth: Annotated[str | None, typer.Option(help="A file for the true curves.")] = None,
 ) -> None:
-    """Write made-up subscribers whose true curves are known."""
+    """Write made-up customers whose true curves are known."""
     from churncast import demo
 
-    demo.simulate(output, rows, seed, durations, truth)
+    kind = "transactions" if transactions else "durations" if durations else "subscriptions"
+    demo.simulate(output, rows, seed, kind, truth)
     print(output)
 
 

@@ -10,6 +10,10 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as training.epochs=3."),
 ]
 AsOf = Annotated[str | None, typer.Option(help="The day of the data, as YYYY-MM-DD.")]
+Customers = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="The attributes, if the model has data.customers."),
+]
 BeamFlags = Annotated[
     list[str] | None,
     typer.Argument(

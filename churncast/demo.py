@@ -7,11 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from churncast import jobs
-from churncast.simulation import as_durations, subscribers, true_survival
+from churncast.simulation import as_durations, subscribers, transactions, true_survival
 from churncore.console import note, progress
-from churncore.drafts import drafting
 from churncore.errors import ChurncastError
-from churncore.tables.writing import write_table, writer_for
+from churncore.tables.writing import publish_table, writer_for
 
 _DEMO_ROWS = 20_000
 _TRUTH_DAYS = (30, 90, 180, 365, 730)
@@ -27,8 +26,8 @@ output: .
 """
 
 
-def simulate(output: str, rows: int, seed: int, durations: bool, truth: str | None = None) -> None:
-    """Write simulated subscribers, and on request their true curves to a file apart."""
+def simulate(output: str, rows: int, seed: int, kind: str, truth: str | None = None) -> None:
+    """Write simulated customers, and on request their true curves to a file apart."""
 
     def true_curves(batch: pa.RecordBatch) -> pa.RecordBatch:
         curves = {f"survival_{days}": true_survival(batch, days) for days in _TRUTH_DAYS}
@@ -36,10 +35,12 @@ def simulate(output: str, rows: int, seed: int, durations: bool, truth: str | No
 
     for path in filter(None, (output, truth)):
         writer_for(path)
-    customers = subscribers(rows, seed)
-    _write(output, map(as_durations, customers) if durations else customers, rows)
+    if kind == "transactions" and truth:
+        raise ChurncastError("--truth is for subscribers, so it cannot go with --transactions.")
+    batches = transactions(rows, seed) if kind == "transactions" else subscribers(rows, seed)
+    _write(output, map(as_durations, batches) if kind == "durations" else batches)
     if truth:
-        _write(truth, map(true_curves, subscribers(rows, seed)), rows)
+        _write(truth, map(true_curves, subscribers(rows, seed)))
 
 
 def demo(folder: Path) -> jobs.Run:
@@ -50,18 +51,17 @@ def demo(folder: Path) -> jobs.Run:
         raise ChurncastError(f"{folder} holds other files. Give the demo a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     config.write_bytes(_DEMO_CONFIG.encode())
-    simulate(str(folder / "customers.csv"), _DEMO_ROWS, seed=0, durations=False)
+    simulate(str(folder / "customers.csv"), _DEMO_ROWS, seed=0, kind="subscriptions")
     note(f"Simulated {_DEMO_ROWS:,} subscribers. Their config is {config}.")
     return jobs.run(config)
 
 
-def _write(path: str, batches: Iterator[pa.RecordBatch], rows: int) -> None:
-    with drafting(path) as draft, progress("Simulating", rows, "rows") as advance:
+def _write(path: str, batches: Iterator[pa.RecordBatch]) -> None:
+    with progress("Simulating", None, "rows") as advance:
 
         def counted(batch: pa.RecordBatch) -> pa.RecordBatch:
             advance(len(batch), "")
             return batch
 
         first = next(batches)
-        write_table(draft.file, first.schema, map(counted, chain([first], batches)))
-        draft.publish_file()
+        publish_table(path, first.schema, map(counted, chain([first], batches)))

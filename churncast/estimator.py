@@ -5,18 +5,16 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from churncast.frames import as_part
 from churncast.model import fit
 from churncore.arrays import Bools, Floats
 from churncore.config import Model, Training
-from churncore.errors import ChurncastError, extra
+from churncore.errors import ChurncastError
 from churncore.metrics import concordance
 from churncore.values.flags import parse_left
-
-with extra("sklearn"):
-    from sklearn.base import BaseEstimator
-    from sklearn.utils.validation import check_is_fitted
 
 _DURATION, _EVENT = "y: duration", "y: event"
 

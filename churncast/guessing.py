@@ -23,10 +23,14 @@ _MOST_STATES = 8
 _LEFT = r"\b(churn|cancel|left|leav|exit|attrit|quit|termin|laps|expir|clos|unsub|deactiv|inactiv)"
 _STAYING = r"^(is )?(active|retained|current)$"
 _NAMES = {
-    "id": r"^(customer|client|user|account|subscriber|member|employee) ?(id|key|no|number)$|^id$",
+    "id": r"^(customer|client|user|account|subscriber|member|employee|merchant) ?(id|key|no|number)$|^id$",
     "start": r"\b(start|beg[aiu]n|creat|sign ?(ed ?)?up|join|open|subscribed|acqui|regist|hire)",
     "end": rf"{_LEFT}|\b(end|stop)",
     "event": rf"{_LEFT}|{_STAYING}|\b(event|turnover|surrender|death|status|state)",
+    "amount": r"\b(amount|total|value|revenue|sales|spend|paid)\b",
+    "price": r"\bprice\b",
+    "quantity": r"\b(quantity|qty|units)\b",
+    "order": r"^(order|invoice|receipt|basket|transaction) ?(id|no|number)?$",
     "duration": r"\b(tenure|duration|lifetime|length|stay)\b|^(time|days|weeks?|months?|years)\b",
 }
 _OF_SOMETHING_ELSE = r"\b(trial|period|contract|renew|since|last)"
@@ -55,7 +59,7 @@ class Guesses:
 
 
 def guess_columns(part: Part) -> Guesses:
-    """Subscriptions if there are dates of starting and of ending, and else durations."""
+    """Subscriptions given starts and ends; a log given dates and repeated ids; else durations."""
     names = [name for name in part.schema.names if not part.is_nested(name)]
     if (rows := next(part.read(names), None)) is None:
         raise ChurncastError(f"{part.file} has a header but no rows.")
@@ -81,6 +85,10 @@ def guess_columns(part: Part) -> Guesses:
             return Guesses(identifier, "subscriptions", roles | {"active": flag}, _unless(left, NO))
         return Guesses(identifier, "subscriptions", roles)
 
+    customer = _pick("id", those(_names_customers))
+    if start.name and customer.name and not flag.name:
+        return Guesses(customer, "transactions", _of_log(start, customer, cells))
+
     if flag.name and not any(_fits("duration", name) for name in times):
         # A duration usually stands beside its flag, and most often before it.
         place = names.index(flag.name) - 0.1
@@ -90,6 +98,24 @@ def guess_columns(part: Part) -> Guesses:
     return Guesses(
         identifier, "durations", roles, _unless(left, YES), (unit and f"{unit[1]}s") or None
     )
+
+
+def _of_log(time: Guess, customer: Guess, cells: dict[str, pa.Array]) -> dict[str, Guess]:
+    def named(role: str, test: Callable[[str, pa.Array], bool]) -> Guess:
+        free = (name for name in cells if name not in (time.name, customer.name))
+        return _pick(role, (name for name in free if _fits(role, name) and test(name, cells[name])))
+
+    amount, price, quantity = (
+        named(role, _holds_numbers) for role in ("amount", "price", "quantity")
+    )
+    if not amount.name and price.name and quantity.name:
+        amount = Guess(f"{quantity.name} * {price.name}", price.sure and quantity.sure, [])
+    roles = {
+        "time": Guess(time.name, not time.rivals, time.rivals),
+        "amount": amount if amount.name else price,
+        "order": named("order", lambda *_: True),
+    }
+    return {role: guess for role, guess in roles.items() if guess.name}
 
 
 def _pick(role: str, candidates: Iterable[str]) -> Guess:
@@ -125,6 +151,17 @@ def _words_for_left(name: str, cells: pa.Array) -> list[str]:
 def _holds_ids(name: str, cells: pa.Array) -> bool:
     named = _fits("id", name) or _words(name).split()[-1:] == ["id"]
     return named and pc.count_distinct(cells).as_py() > len(cells) / 20
+
+
+def _names_customers(name: str, cells: pa.Array) -> bool:
+    named = _fits("id", name) or _fits("id", f"{name} id")
+    return named and pc.count_distinct(cells).as_py() < len(cells)
+
+
+def _holds_numbers(_: str, cells: pa.Array) -> bool:
+    return any(
+        parse_numbers(cells, mark).unreadable.mean() < 1 - _NEARLY_ALL for mark in (".", ",")
+    )
 
 
 def _holds_dates(name: str, cells: pa.Array) -> bool:

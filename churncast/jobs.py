@@ -14,10 +14,11 @@ from churncore import storage
 from churncore.config import Config
 from churncore.config_file import load_config, validated
 from churncore.console import note
-from churncore.drafts import claim, write_whole
+from churncore.drafts import claim, is_claimed, write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import (
     MANIFEST,
+    SET_ASIDE,
     Folders,
     Summary,
     as_json,
@@ -28,7 +29,7 @@ from churncore.manifest import (
 from churncore.observations import concatenate
 from churncore.request import Request
 from churncore.runners import Runner
-from churncore.tables.sources import open_source, source_of
+from churncore.tables.sources import open_attributes, open_source, source_of
 from preprocessor.first_pass import Job
 from serving.destinations import Destination
 
@@ -72,9 +73,16 @@ def run(
         metrics = None
         note("The test split is empty, so the model is not evaluated.")
         write_whole(metrics_file, '{"rows": 0}\n')
-    request = Request(as_of=summary.as_of, date_format=data.date_format, decimal=data.decimal)
-    _predict(model, source, destination, request, runner)
+    _predict(model, source, data.customers, destination, request_for(config), runner)
     return Run(summary, metrics, model, output)
+
+
+def request_for(config: Config) -> Request:
+    """How a config's own source is read for prediction. A log's unfinished last day counts."""
+    data, dated = config.data, config.data.subscriptions or config.data.transactions
+    return Request(
+        as_of=dated.as_of if dated else None, date_format=data.date_format, decimal=data.decimal
+    )
 
 
 def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None:
@@ -83,24 +91,31 @@ def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None
     return _preprocess(source, config, Runner.of(config.beam, beam_flags))
 
 
+def job_for(source: str, config: Config) -> Job:
+    """The config's columns, checked against its tables."""
+    data, project = config.data, config.cloud.project
+    attributes = open_attributes(data.customers, data.id, project)
+    return Job.of(open_source(source, project), data.columns, config, attributes)
+
+
 def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
-    runner.refuse_local(source, config.output)
+    runner.refuse_local(source, config.output, config.data.customers)
     storage.check_reachable(config.output)
     if storage.is_file(config.output) or storage.lies_in(config.output, source):
         raise ChurncastError(f"output, {config.output}, must be a folder outside the source.")
-    parts = open_source(source, config.cloud.project)
-    job = Job.of(parts, config.data.columns, config)
+    job = job_for(source, config)
 
     from preprocessor import pipeline
 
-    pipeline.preprocess(parts, job, config, runner)
+    pipeline.preprocess(job, config, runner)
     if runner.only_stages:
         return None
     summary = read_summary(storage.join(config.output, "data"))
     for text in summary.remarks():
         note(text)
-    if summary.dropped:
-        note(f"Those rows are in {storage.join(config.output, 'set_aside.csv')}.")
+    if summary.dropped and is_claimed(config.output, SET_ASIDE):
+        which = "Those that need mending" if summary.log else "Those rows"
+        note(f"{which} are in {storage.join(config.output, SET_ASIDE)}.")
     return summary
 
 
@@ -117,8 +132,10 @@ def train(config: Config) -> str:
 
 def evaluate(config: Config) -> Metrics:
     """Score the model on the test split, and write `metrics.json`."""
-    records, model = (storage.join(config.output, name) for name in ("data", "model"))
-    summary, manifest = read_summary(records, config), read_manifest(model)
+    records, folders = storage.join(config.output, "data"), Folders.within(config.output)
+    summary = read_summary(records, config)
+    model = folders.backtest if "refit" in summary.splits else folders.model
+    manifest = read_manifest(model)
     if not summary.splits["test"].rows:
         raise ChurncastError("The test split is empty. Raise split.test, and run again.")
     if manifest.trained_on != summary.fingerprint():
@@ -153,22 +170,30 @@ def predict(
     request: Request,
     beam_flags: Sequence[str] = (),
     overwrite: bool = False,
+    customers: str | None = None,
 ) -> None:
     """Write a prediction for every row of `source` to a file or a BigQuery table."""
     runner = Runner(tuple(beam_flags))
     destination = Destination.checked(output, source, runner, runner.option("project"), overwrite)
-    _predict(result_folder(model, "model", MANIFEST), source, destination, request, runner)
+    _predict(
+        result_folder(model, "model", MANIFEST), source, customers, destination, request, runner
+    )
 
 
 def _predict(
-    model: str, source: str, destination: Destination, request: Request, runner: Runner
+    model: str,
+    source: str,
+    customers: str | None,
+    destination: Destination,
+    request: Request,
+    runner: Runner,
 ) -> None:
-    runner.refuse_local(model, source)
+    runner.refuse_local(model, source, customers)
     manifest = request.applied_to(read_manifest(model))
 
     from serving import batch
 
-    batch.predict(batch.Job(model, manifest, request, source, destination), runner)
+    batch.predict(batch.Job(model, manifest, request, source, destination, customers), runner)
 
 
 def serve(model: str, host: str, port: int) -> None:

@@ -12,15 +12,20 @@ from numpy.typing import ArrayLike
 from churncast.frames import as_part, like
 from churncast.importance import permutation_importance
 from churncore.arrays import Floats
-from churncore.config import Columns, Durations, Settings, Subscriptions
+from churncore.config import Columns, Durations, Settings, Subscriptions, Transactions
 from churncore.config_file import validated
 from churncore.console import note
 from churncore.curves import Curves, Remaining
 from churncore.errors import ChurncastError, suggestion
+from churncore.flows import Flow
 from churncore.manifest import MANIFEST, Manifest, read_manifest, result_folder
 from churncore.request import Request
-from preprocessor.in_memory import prepare
+from churncore.tables.joined import Lookup
+from churncore.tables.parts import Part
+from churncore.values.numbers import is_numeric
+from preprocessor.steps import prepare
 from serving.in_memory import observe_table, predict_table
+from serving.inputs import Input, Source, read_input
 from serving.network import Network, load_network
 from serving.surprises import count_surprises, describe
 from trainer.dataset import from_observations
@@ -50,46 +55,59 @@ class Model:
         """The columns that the model uses."""
         return [feature.name for feature in self.manifest.table.features]
 
-    def predict(self, frame: Any, **options: Any) -> Any:
-        """The columns of `churncast predict`, with a row for each row, in the same kind of table.
+    def predict(self, frame: Any, customers: Any = None, **options: Any) -> Any:
+        """The columns of `churncast predict`, in the same kind of table.
 
-        The options are `horizons`, `threshold`, `as_of`, `spread`, `explain`, `date_format` and
-        `decimal`.
+        There is a row for each row, or for each active customer of a log. `customers` is their table
+        of attributes. The options are `horizons`, `threshold`, `as_of`, `spread`, `explain`,
+        `date_format` and `decimal`.
         """
-        request = validated(Request, options, "predict")
+        request, schema = validated(Request, options, "predict"), self.manifest.table
         network = replace(self._network, manifest=request.applied_to(self.manifest))
-        return like(frame, predict_table(as_part(frame), network, request), row_for_row=True)
+        part = as_part(frame)
+        table, notes = predict_table(self._input(part, customers, request), network, request)
+        for text in notes:
+            note(text)
+        if schema.log and schema.columns.id and not part.holds_text(schema.columns.id):
+            typed = part.schema.field(part.require(schema.columns.id)).type
+            if is_numeric(typed):
+                table = table.set_column(0, table.column_names[0], table[0].cast(typed))
+        return like(frame, table, row_for_row=not schema.log)
 
-    def survival(self, frame: Any, times: ArrayLike) -> Floats:
-        """S(time) from the start, with a row for each row and a column for each time.
+    def survival(self, frame: Any, times: ArrayLike, customers: Any = None) -> Floats:
+        """S(time) from the start, with the rows of `predict` and a column for each time.
 
         It needs only the features. A row whose features cannot be read is NaN.
         """
         at = np.atleast_1d(np.asarray(times, float))
         if at.ndim != 1 or not len(at) or not (np.isfinite(at) & (at >= 0)).all():
             raise ChurncastError("times must be a list of numbers, each 0 or more.")
-        curves = self._curves(frame)
+        curves = self._curves(frame, customers)
         return np.stack([curves.survival(time) for time in at], axis=1)
 
-    def risk(self, frame: Any) -> Floats:
-        """One score for ranking, higher for those who leave sooner: minus the mean lifetime."""
-        curves = self._curves(frame)
-        return -Remaining.after(curves, np.zeros(len(curves))).lifetime(self.manifest.intervals[-1])
+    def risk(self, frame: Any, customers: Any = None) -> Floats:
+        """One score for ranking: minus the mean lifetime, or a log's mean wait for a purchase."""
+        curves, manifest = self._curves(frame, customers), self.manifest
+        mean = Remaining.after(curves, np.zeros(len(curves))).lifetime(manifest.intervals[-1])
+        return mean if manifest.table.log else -mean
 
-    def importance(self, frame: Any, seed: int = 0, **options: Any) -> Any:
+    def importance(self, frame: Any, seed: int = 0, customers: Any = None, **options: Any) -> Any:
         """Each feature's permutation importance, on a table with outcomes; best a held-out one."""
-        request = validated(Request, options, "importance")
-        customers, reasons = observe_table(as_part(frame), self.manifest.table, request, True)
-        usable = customers.where(np.asarray(reasons.is_null()))
+        request, windows = validated(Request, options, "importance"), self.manifest.table.windows
+        table = self._input(as_part(frame), customers, request, [int(days) for days in windows])
+        observations, reasons = observe_table(table, labelled=True)
+        usable = observations.where(np.asarray(reasons.is_null()))
         rises = permutation_importance(self._network, usable, seed)
-        table = pa.table({"feature": list(rises), "importance": list(rises.values())})
-        return like(frame, table, row_for_row=False)
+        result = pa.table({"feature": list(rises), "importance": list(rises.values())})
+        return like(frame, result, row_for_row=False)
 
     def plot(self, frame: Any, by: str | None = None, axes: Any = None) -> Any:
         """Draw each row's survival curve, or the mean curve for each value of the column `by`."""
         from churncast.plots import draw_curves
 
         part, manifest = as_part(frame), self.manifest
+        if manifest.table.log:
+            raise ChurncastError("plot takes a row for each customer. For a log, use `survival`.")
         if by is None:
             by = manifest.table.columns.id and part.find(manifest.table.columns.id)
         groups = part.table[part.require(by)] if by else pa.array(range(len(part.table)))
@@ -100,12 +118,20 @@ class Model:
         """Write a model folder, which `load` and `churncast predict` both take."""
         export(self._network.scorer, self.manifest, os.fspath(path))
 
-    def _curves(self, frame: Any) -> Curves:
-        part = as_part(frame)
-        table = part.table.select(list(dict.fromkeys(map(part.require, self.features))))
+    def _input(
+        self, part: Part, customers: Any, request: Request, days_back: Sequence[int] = ()
+    ) -> Input:
+        schema = self.manifest.table
+        source = Source([part], _attributes(customers, schema.columns))
+        return read_input(Flow(), source, schema, request, None, days_back or (0,))
+
+    def _curves(self, frame: Any, customers: Any = None) -> Curves:
+        part, columns = as_part(frame), self.manifest.table.columns
+        outcome = {part.find(name) for name in columns.outcome.columns.values()}
+        table = part.table.select([name for name in part.schema.names if name not in outcome])
         features = replace(part, schema=table.schema, table=table) if self.features else part
-        customers, reasons = observe_table(features, self.manifest.table, Request(), False)
-        inputs = self._network.inputs(customers)
+        observations, reasons = observe_table(self._input(features, customers, Request()), False)
+        inputs = self._network.inputs(observations)
         for text in describe(count_surprises(inputs, self.manifest), self.manifest):
             note(text)
         curves = self._network.curves(inputs)
@@ -114,15 +140,15 @@ class Model:
         return curves
 
 
-def fit(frame: Any, **options: Any) -> Model:
+def fit(frame: Any, customers: Any = None, **options: Any) -> Model:
     """Train on a table in memory, with no files.
 
-    Name the outcome with `duration=` and `event=`, or with `start=` and `end=`. Any other key of
-    the config, or of its `data` section, is an option too. Every row is trained on unless `split`
-    is given.
+    Name the outcome with `duration=` and `event=`, with `start=` and `end=`, or for a log with `id=`
+    and `time=`. Any other key of the config, or of its `data` section, is an option too. Every row
+    is trained on unless `split` is given.
     """
     columns, settings = _sections(options)
-    summary, splits = prepare(as_part(frame), columns, settings)
+    summary, splits = prepare(as_part(frame), columns, settings, _attributes(customers, columns))
     for text in summary.remarks():
         note(text)
     manifest = summary.manifest()
@@ -138,22 +164,28 @@ def load(path: Path) -> Model:
     return Model(load_network(folder, read_manifest(folder)))
 
 
+def _attributes(customers: Any, columns: Columns) -> Lookup | None:
+    if customers is None:
+        return None
+    if columns.id is None:
+        raise ChurncastError("customers= is joined by the id column, so name it with id= in fit.")
+    return Lookup([replace(as_part(customers), file="customers")], columns.id)
+
+
 def _sections(options: dict[str, Any]) -> tuple[Columns, Settings]:
     """Flat options, sorted into the config's sections."""
     kind = "subscriptions" if {"start", "end"} & options.keys() else "durations"
-    homes: Sequence[Any] = (
-        Subscriptions if kind == "subscriptions" else Durations,
-        Columns,
-        Settings,
-    )
+    kind = "transactions" if "time" in options else kind
+    kinds = {"subscriptions": Subscriptions, "durations": Durations, "transactions": Transactions}
+    homes: Sequence[Any] = (kinds[kind], Columns, Settings)
     known = [key for home in homes for key in home.model_fields]
     for key in options.keys() - known:
         raise ChurncastError(f"fit: unknown option {key!r} for {kind}. {suggestion(key, known)}")
     outcome, columns, settings = (
         {key: value for key, value in options.items() if key in home.model_fields} for home in homes
     )
-    if not outcome and not {"subscriptions", "durations"} & columns.keys():
-        raise ChurncastError("fit: give duration= and event=, or start= and end=.")
+    if not outcome and not kinds.keys() & columns.keys():
+        raise ChurncastError("fit: give duration= and event=, start= and end=, or id= and time=.")
     return (
         validated(Columns, ({kind: outcome} if outcome else {}) | columns, "fit"),
         validated(Settings, {"split": {"validation": 0, "test": 0}} | settings, "fit"),

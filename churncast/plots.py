@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from matplotlib import pyplot
 
+from churncast.charts import literal, styled
 from churncore.curves import Curves
-from churncore.errors import ChurncastError, extra
+from churncore.errors import ChurncastError
 from churncore.values.text import as_text
-
-with extra("plot"):
-    from matplotlib import pyplot, ticker
 
 _MOST_CURVES = 10
 _POINTS = 100
@@ -32,16 +31,7 @@ def draw_curves(curves: Curves, groups: pa.Array, title: str, unit: str, axes: A
     for index in range(len(names)):
         some = curves.where(members == index)
         lines += axes.plot(times, [np.nanmean(some.survival(time)) for time in times], linewidth=2)
-    labels = [_literal(name or "(missing)") for name in names]
-    axes.legend(lines, labels, title=_literal(title), frameon=False)
-    axes.set(xlim=(0, times[-1]), ylim=(0, 1.02), ylabel="Still a customer")
-    axes.set_xlabel(_literal(f"{unit.capitalize() or 'Time'} since the start"))
-    axes.yaxis.set_major_formatter(ticker.PercentFormatter(1))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    return axes
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would set what stands between two dollar signs as a formula."""
-    return text.replace("$", r"\$")
+    labels = [literal(name or "(missing)") for name in names]
+    axes.legend(lines, labels, title=literal(title), frameon=False)
+    axes.set(xlim=(0, times[-1]), ylim=(0, 1.02))
+    return styled(axes, f"{unit.capitalize() or 'Time'} since the start", "Still a customer", "y")

@@ -1,6 +1,7 @@
 """Results as a few lines of text."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from churncast.evaluation import Metrics, Pair
 from churncast.jobs import Run
@@ -8,15 +9,43 @@ from churncast.tuning import Tuned
 from churncore.console import printable
 from churncore.manifest import Summary
 
+if TYPE_CHECKING:
+    from churncast.windows import Choice
+
 _SHOWN = 5
 
 
 def summary_text(summary: Summary) -> str:
     """What the records hold."""
     splits = ", ".join(f"{name} {shards.rows:,}" for name, shards in summary.splits.items())
-    return (
-        f"{summary.rows:,} rows ({splits}), {summary.events:,} events, "
+    counts = ", ".join(
+        f"{n:,} {name.replace('_', ' ')}" for name, n in (summary.log or {}).items() if n
+    )
+    return (f"The log has {counts}.\n" if counts else "") + (
+        f"{summary.rows:,} {'snapshots' if summary.log else 'rows'} ({splits}), {summary.events:,} events, "
         f"{len(summary.features)} features, {len(summary.intervals)} intervals"
+    )
+
+
+def windows_text(choice: "Choice") -> str:
+    """The window table, and the recommendation."""
+    windows = choice.windows
+
+    def percent(share: float | None) -> str:
+        return "-" if share is None else f"{100 * share:.1f}"
+
+    rows = [["window", "churned %", "decrease", "come back %", "snapshots"]]
+    for one in windows.candidates:
+        shares = map(percent, (one.churned, one.decrease, one.come_back))
+        rows.append([str(one.window), *shares, f"{one.snapshots:,}" if one.snapshots else "-"])
+    return (
+        f"{table_text(rows)}\n\n"
+        f"churned:   had a longer silence, of the {windows.cohort:,} customers who bought before "
+        f"{windows.cohort_before}\n"
+        f"come back: buy within {windows.followed} more days, once they have been silent that long\n"
+        "snapshots: those whose whole window is in the log; none if it is too short to train and test\n\n"
+        f"Recommended window: {windows.window} days: {windows.reason}.\n\n"
+        f"Table: {choice.table}\nPlot:  {choice.plot}"
     )
 
 

@@ -1,6 +1,6 @@
-"""Made-up subscribers whose true survival curves are known.
+"""Made-up subscribers whose true survival curves are known, and a made-up shop.
 
-A customer leaves at the first of two times. One can be any day, with a Weibull hazard that falls as
+A subscriber leaves at the first of two times. One can be any day, with a Weibull hazard that falls as
 they settle in. The other is a renewal day, each of which takes the same share of those who reach
 it. Both depend on the features, in ways that are not linear.
 """
@@ -28,6 +28,7 @@ _RENEWAL_RATES = np.array([1e-9, 0.025, 0.22])
 _SCALE_DAYS = np.array([700, 2500, 15_000])
 _CHANNELS = {"organic": 0.0, "referral": -0.5, "search ads": 0.2, "social ads": 0.6}
 _CITIES = 200
+_LOG_DAYS, _SHOPPERS_IN_A_BATCH = 730, 20_000
 
 
 def subscribers(rows: int, seed: int = 0) -> Iterator[pa.RecordBatch]:
@@ -105,3 +106,32 @@ def _plan_and_risk(customers: pa.RecordBatch | pa.Table) -> tuple[np.ndarray, Fl
         - 0.6
     )
     return code("plan", _PLANS), np.exp(score)
+
+
+def transactions(customers: int, seed: int = 0) -> Iterator[pa.RecordBatch]:
+    """Two years of a shop's log, up to `AS_OF`.
+
+    Each customer buys at random at a rate of their own, until they stop for good without a word.
+    """
+    for first in range(0, customers, _SHOPPERS_IN_A_BATCH):
+        count, random = (
+            min(_SHOPPERS_IN_A_BATCH, customers - first),
+            np.random.default_rng([seed, first]),
+        )
+        online = random.random(count) < 0.6
+        start = _LOG_DAYS * (1.3 * random.random(count) - 0.3)
+        life = random.exponential(size=count) * random.lognormal(np.where(online, 5.6, 6.5), 0.8)
+        span = np.minimum(life, _LOG_DAYS - start)
+        purchases = 1 + random.poisson(random.lognormal(-3.2, 1.1, count) * span)
+        who = np.repeat(np.arange(count), purchases)
+        is_first = np.diff(who, prepend=-1) > 0
+        day = (start[who] + span[who] * random.random(len(who)) * ~is_first) // 1
+        amount = random.lognormal(random.normal(3.4, 0.6, count)[who], 0.5).round(2)
+        returned = (random.random(len(who)) < 0.02) & ~is_first
+        log = {
+            "customer_id": first + 1 + who,
+            "date": pa.array((day_of(AS_OF) + 1 - _LOG_DAYS + day).astype(np.int32), pa.date32()),
+            "amount": np.where(returned, -amount, amount),
+            "channel": pa.array(["store", "online"]).take(online[who].astype(np.int8)),
+        }
+        yield pa.record_batch(log).take(np.argsort(day, kind="stable")[(day < 0).sum() :])

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import tempfile
 import textwrap
 from collections.abc import Iterator
 
@@ -11,16 +12,20 @@ from churncore.config import Columns, Settings
 from churncore.config_file import validated
 from churncore.console import note, printable
 from churncore.errors import ChurncastError
+from churncore.flows import Flow
 from churncore.tables.parts import Part
 from churncore.tables.sources import open_source
 from preprocessor.first_pass import Job
-from preprocessor.in_memory import plan_for
+from preprocessor.steps import planned
 
 _MEANINGS = {
     "id": "the customer; all their rows stay in one split",
     "start": "the date on which they started",
     "end": "the date on which they left; empty while active",
     "active": "says who is still active",
+    "time": "the date of the transaction",
+    "amount": "what it came to; negative for a return",
+    "order": "groups line items into one transaction",
     "duration": "the time from their start until they left, or until now",
     "event": "says who has left: yes/no, 1/0, or the words in data.left_values",
 }
@@ -52,7 +57,9 @@ def starter_config(source: str) -> str:
         words = ", ".join(map(_quoted, guesses.left_values))
         lines.append(f"  left_values: [{words}]  # any other word there means still active")
     lines += _tried(parts, guesses)
-    lines += ["", *_comment(_ON_SNAPSHOTS), "", "output: runs/churn"]
+    if guesses.kind != "transactions":
+        lines += ["", *_comment(_ON_SNAPSHOTS)]
+    lines += ["", "output: runs/churn"]
     return "\n".join(lines)
 
 
@@ -74,7 +81,8 @@ def _tried(parts: list[Part], guesses: Guesses) -> Iterator[str]:
     values = {"id": guesses.id.name, guesses.kind: outcome, "left_values": guesses.left_values}
     try:
         columns = validated(Columns, values, "data")
-        plan = plan_for(parts, Job.of(parts, columns, Settings()))
+        with tempfile.TemporaryDirectory() as folder:
+            plan = planned(Flow(), Job.of(parts, columns, Settings()), folder)[1]
     except ChurncastError as error:
         note(f"The config needs a change before it runs. {error}")
         yield from _comment(f"FILL IN: {error}", "  ")
@@ -83,13 +91,14 @@ def _tried(parts: list[Part], guesses: Guesses) -> Iterator[str]:
         yield f"    # as_of: {dates.as_of}  # the day of the export; by default, the latest date"
     for text in plan.notes:
         yield from _comment(text, "    ")
-    features = ", ".join(_quoted(feature.name) for feature in plan.schema.features)
+    features = ", ".join(_quoted(f.name) for f in (plan.schema.log or plan.schema).features)
     yield from _comment(f"features: [{features}]", "  ")
     for name, reason in plan.left_out.items():
-        if name not in (guesses.id.name, *outcome.values()):
+        if not reason.startswith(("it is the ", "it is derived")):
             yield from _comment(f"Left out {_quoted(name)}: {reason}.", "  ")
     edges = ", ".join(f"{edge:g}" for edge in plan.buckets)
     yield from ("", f"# buckets: [{edges}]  # edges of the predicted class")
+    edges = ", ".join(f"{edge:g}" for edge in plan.schema.windows or plan.buckets)
     yield f"# horizons: [{edges}]  # the h of survival_<h> and churn_<h>"
 
 

@@ -11,10 +11,10 @@ import yaml
 from churncast import jobs
 from churncore import storage
 from churncore.config import Config, Learning
-from churncore.drafts import drafting, write_whole
+from churncore.drafts import write_whole
 from churncore.errors import ChurncastError
-from churncore.manifest import SUMMARY, Folders, read_summary
-from churncore.tables.writing import write_table
+from churncore.manifest import SUMMARY, read_summary
+from churncore.tables.writing import publish_table
 
 if TYPE_CHECKING:
     from trainer.tuning import Trial
@@ -40,7 +40,7 @@ def tune(config: Config) -> Tuned:
     summary.require_validation()
 
     from trainer.team import Team
-    from trainer.training import read_splits, train_on
+    from trainer.training import read_splits
     from trainer.tuning import search
 
     manifest, splits = summary.manifest(), read_splits(records, summary, Team())
@@ -56,9 +56,8 @@ def tune(config: Config) -> Tuned:
     _write_trials(trials, table)
     chosen = config.changed(best.settings)
     write_whole(best_config, _config_text(chosen, folder))
-    folders = Folders.within(config.output)
-    train_on(manifest, *splits, folders, chosen)
-    return Tuned(trials, best, table, best_config, folders.model)
+    del splits
+    return Tuned(trials, best, table, best_config, jobs.train(chosen))
 
 
 def _write_trials(trials: "list[Trial]", path: str) -> None:
@@ -68,16 +67,20 @@ def _write_trials(trials: "list[Trial]", path: str) -> None:
         return values | {k: json.dumps(v) if isinstance(v, list) else v for k, v in settings}
 
     table = pa.Table.from_pylist([row(trial) for trial in trials])
-    with drafting(path) as draft:
-        write_table(draft.file, table.schema, table.to_batches())
-        draft.publish_file()
+    publish_table(path, table.schema, table.to_batches())
 
 
 def _config_text(config: Config, folder: str) -> str:
     """The config as a file in `folder`, to which its paths are relative."""
     values = config.model_dump(mode="json", exclude_defaults=True, exclude={"tuning"})
     values = {"data": values.pop("data")} | values | {"output": config.output}
-    for section, key in ((values["data"], "source"), (values, "output"), (values, "predictions")):
+    data = values["data"]
+    for section, key in (
+        (data, "source"),
+        (data, "customers"),
+        (values, "output"),
+        (values, "predictions"),
+    ):
         if "://" not in section.get(key, "://"):
             local = "://" not in folder
             section[key] = (

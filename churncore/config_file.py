@@ -57,7 +57,8 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
         whole = os.path.normpath(os.path.join(folder, os.path.expanduser(location)))
         return whole if os.path.isabs(whole) else scheme + separator + whole
 
-    data = config.data.model_copy(update={"source": resolved(config.data.source)})
+    tables = {key: resolved(getattr(config.data, key)) for key in ("source", "customers")}
+    data = config.data.model_copy(update=tables)
     places = {"output": resolved(config.output), "predictions": resolved(config.predictions)}
     return config.model_copy(update={"data": data, **places})
 

@@ -103,8 +103,9 @@ def _not_ours(path: str) -> ChurncastError:
     )
 
 
-def write_whole(path: str, text: str) -> None:
-    """Write a text file so that a reader sees the old one or the new one, never a part."""
+def write_whole(path: str, content: str | bytes) -> None:
+    """Write a file so that a reader sees the old one or the new one, never a part."""
     with drafting(path) as draft:
-        storage.write_text(draft.file, text)
+        with storage.create(draft.file) as file:
+            file.write(content.encode() if isinstance(content, str) else content)
         draft.publish_file()

@@ -10,6 +10,7 @@ from churncore.arrays import Bools
 from churncore.errors import ChurncastError, shortened
 from churncore.tables.parts import Rows
 
+LISTING_HEAD = ("set_aside_because", "found_at")
 _REASONS_SHOWN = 4
 
 
@@ -71,6 +72,19 @@ class Faults:
     def usable(self) -> Bools:
         """Which rows have no fault."""
         return self._codes < 0
+
+    @property
+    def mistakes(self) -> Bools:
+        """Which rows have a fault that needs a cure."""
+        return np.isin(self._codes, [code for code, f in enumerate(self._found) if f.cure])
+
+    def listing(self, rows: Bools) -> pa.RecordBatch:
+        """These rows as text, each behind its reason and its place."""
+        where = np.flatnonzero(rows)
+        some = self.rows.take(where)
+        head = self.reasons.take(where), pa.array(map(some.place, range(len(some))), pa.string())
+        cells = (column.cast(pa.string()) for column in some.cells.columns)
+        return pa.record_batch([*head, *cells], [*LISTING_HEAD, *some.cells.schema.names])
 
     @property
     def reasons(self) -> pa.Array:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import posixpath
 from collections.abc import Iterator
 from datetime import date
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -11,17 +12,19 @@ from pydantic import ValidationError
 
 from churncore import storage
 from churncore.config import Config
+from churncore.config.section import unless_unset
 from churncore.errors import ChurncastError
 from churncore.schema import Schema, Stored
 from churncore.statistics import Statistics
 
-RECORDS_FORMAT = 1
-MODEL_FORMAT = 1
+RECORDS_FORMAT = 2
+MODEL_FORMAT = 2
 SUMMARY, MANIFEST, SAVED_MODEL = "summary.json", "manifest.json", "saved_model"
+SET_ASIDE, CHURNED = "set_aside.csv", "churned.csv"
 TUNING_METRIC = "validation_loss"
 
-SplitName = Literal["train", "validation", "test"]
-SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
+SplitName = Literal["train", "validation", "test", "refit"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation", "test", "refit")
 
 S = TypeVar("S", bound=Stored)
 
@@ -32,6 +35,11 @@ class Folders(NamedTuple):
     model: str
     checkpoint: str
     logs: str
+
+    @property
+    def backtest(self) -> str:
+        """For a log: the model that knows nothing of the test period."""
+        return storage.join(posixpath.dirname(self.model), "backtest")
 
     @classmethod
     def within(cls, output: str) -> "Folders":
@@ -69,8 +77,11 @@ class Summary(Stored):
     format_version: int = RECORDS_FORMAT
     rows_read: int
     rows: int
-    """Those that were written: `rows_read` less `dropped`."""
+    """Those that were written: `rows_read` less `dropped`, or for a log its snapshots."""
     events: int
+    log: dict[str, int] | None = unless_unset()
+    """Counts of what a transaction log holds."""
+    tested_from: date | None = unless_unset()
     dropped: dict[str, int]
     as_of: date | None
     observed_from: date | str | None
@@ -108,12 +119,14 @@ class Summary(Stored):
         if self.as_of:
             yield f"The data is as of {self.as_of}."
         for name, reason in self.left_out.items():
-            if not reason.startswith(("it is the ", "it is in data.", "it is not in data.")):
+            if not reason.startswith(
+                ("it is the ", "it is in data.", "it is not in data.", "it is derived")
+            ):
                 yield f"Left out {name!r}: {reason}."
         yield from self.notes
         if self.dropped:
             reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())
-            dropped = self.rows_read - self.rows
+            dropped = sum(self.dropped.values())
             yield f"Set aside {dropped:,} of {self.rows_read:,} rows ({reasons})."
 
     def manifest(self) -> Manifest:
@@ -122,7 +135,7 @@ class Summary(Stored):
             trained_on=self.fingerprint(),
             intervals=self.intervals,
             buckets=self.buckets,
-            horizons=self.horizons or self.buckets,
+            horizons=self.horizons or self.table.windows or self.buckets,
             threshold=self.threshold,
             observed=self.observed,
             table=self.table,
@@ -135,9 +148,10 @@ def data_settings(config: Config) -> dict[str, Any]:
     shaping = {"data", "intervals", "buckets", "split", "seed"}
     settings = _flat(config.model_dump(mode="json", include=shaping, exclude_defaults=True))
     settings.pop("data.maximum_bytes_billed", None)
-    if config.data.source and "://" not in config.data.source + config.output:
-        # A project folder can then be moved as a whole.
-        settings["data.source"] = os.path.relpath(config.data.source, config.output)
+    for key in settings.keys() & {"data.source", "data.customers"}:
+        if "://" not in settings[key] + config.output:
+            # A project folder can then be moved as a whole.
+            settings[key] = os.path.relpath(settings[key], config.output)
     return settings
 
 

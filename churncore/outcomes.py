@@ -51,10 +51,11 @@ class OutcomeReader:
 
     def read(self) -> Outcomes:
         """The rows' outcomes. Those of a row with a fault mean nothing."""
-        outcome = self._schema.columns.outcome
-        if isinstance(outcome, Subscriptions):
-            return self._subscriptions(outcome)
-        return self._durations(outcome)
+        columns = self._schema.columns
+        if columns.subscriptions:
+            return self._subscriptions(columns.subscriptions)
+        assert columns.durations is not None  # A log has become snapshots by now.
+        return self._durations(columns.durations)
 
     def numbers(self, name: str, cure: str = _MEND) -> Floats:
         """A column of numbers."""
@@ -83,7 +84,11 @@ class OutcomeReader:
                 "Both count from the start.",
             )
             add((entry == duration) & (entry > 0), "never observed", columns.entry)
-        return Outcomes(entry, duration, left == 1, self._constant(np.nan))
+        censor_time = self._constant(np.nan)
+        if self._labelled and (name := columns.censor_time):
+            censor_time = self._times(name, columns.unit)
+            add(~(censor_time >= duration), "censor_time missing or before duration", name, _MEND)
+        return Outcomes(entry, duration, left == 1, censor_time)
 
     def _times(self, name: str, unit: str) -> Floats:
         """A column of numbers, or of time spans, which come as days and must be put in the unit."""
@@ -98,8 +103,8 @@ class OutcomeReader:
     def _subscriptions(self, columns: Subscriptions) -> Outcomes:
         assert columns.as_of is not None
         add, as_of = self._faults.add, day_of(columns.as_of)
-        start = self._dates(columns.start, absent=as_of)
-        end = self._dates(columns.end, absent=np.nan)
+        start = self.dates(columns.start, absent=as_of)
+        end = self.dates(columns.end)
         add(np.isnan(start), "missing start", columns.start, _MEND)
         if columns.start in self._present:
             add(end < start, "end before start", columns.end, _MEND)
@@ -135,11 +140,12 @@ class OutcomeReader:
             entry = np.where(event & (entry == duration) & (entry > 0), entry - 0.5, entry)
         else:
             # An empty cell means that the customer was observed from the start.
-            entry = np.fmax(self._dates(observed_from, absent=np.nan) - start, 0)
+            entry = np.fmax(self.dates(observed_from) - start, 0)
         self._faults.add((entry >= duration) & (entry > 0), "never observed", columns.end)
         return entry
 
-    def _dates(self, name: str, absent: float) -> Floats:
+    def dates(self, name: str, absent: float = np.nan) -> Floats:
+        """A column of dates, as days since 1970."""
         if name not in self._present:
             return self._constant(absent)
         parsed = parse_dates(self._cells[name], self._schema.columns.date_format)

@@ -9,12 +9,30 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.curves import Curves, Remaining, bucket_index, bucket_names
 from churncore.manifest import Manifest
 from churncore.observations import Observations
+from churncore.schema import Schema
+from churncore.transactions.snapshots import PURCHASE_DAYS, RECENCY, SPEND
+
+
+def churn_within(remaining: Remaining, horizon: float, schema: Schema) -> Floats:
+    """The chance of churning within a horizon. For a log, churn is the event not happening."""
+    return np.exp(remaining.log_survival(horizon)) if schema.log else remaining.churn(horizon)
+
+
+def facing_forward(customers: Observations, schema: Schema) -> Observations:
+    """The observations as prediction takes them. A snapshot's outcome is no tenure."""
+    if not schema.log:
+        return customers
+    nothing = np.zeros(len(customers))
+    return customers.replaced(duration=nothing, event=nothing > 0)
 
 
 def read_out(
-    curves: Curves, tenure: Floats, left: Bools, scored: Bools, manifest: Manifest
+    curves: Curves, customers: Observations, scored: Bools, manifest: Manifest
 ) -> dict[str, pa.Array]:
     """Every column but the id and the note. `curves` are those of the `scored` rows alone."""
+    if manifest.table.log:
+        return _of_snapshots(curves, customers, scored, manifest)
+    tenure, left = customers.duration, customers.event
     edges, threshold = manifest.buckets, manifest.threshold
     active = scored & ~left
     remaining = Remaining.after(curves.where(active[scored]), tenure[active])
@@ -32,6 +50,20 @@ def read_out(
     return columns
 
 
+def _of_snapshots(
+    curves: Curves, customers: Observations, scored: Bools, manifest: Manifest
+) -> dict[str, pa.Array]:
+    columns = {RECENCY: customers.batch[RECENCY].cast(pa.int32())}
+    if SPEND in customers.batch.schema.names:
+        columns[SPEND] = customers.batch[SPEND]
+    ahead = Remaining.after(curves, np.zeros(len(curves)))
+    for horizon in manifest.horizons:
+        columns[f"churn_{horizon:g}"] = spread(churn_within(ahead, horizon, manifest.table), scored)
+    logs = [curves.log_survival(edge) for edge in manifest.buckets]
+    buckets = _named(bucket_index(logs, manifest.threshold), scored, manifest.buckets)
+    return columns | {"next_transaction_bucket": buckets}
+
+
 def range_notes(customers: Observations, manifest: Manifest) -> pa.Array:
     """A note for each row whose risk is read off a part of the curve that no customer has shown."""
     tenure, left = customers.duration, customers.event
@@ -46,6 +78,11 @@ def range_notes(customers: Observations, manifest: Manifest) -> pa.Array:
     codes = np.searchsorted(manifest.horizons, last - np.where(left, 0, tenure), "right")
     codes[~left & (tenure < first)] = len(notes) - 2
     codes[customers.censor_time < 0] = len(notes) - 1
+    if manifest.table.log:
+        codes[(customers.column(PURCHASE_DAYS) == 1) & (codes == len(manifest.horizons))] = len(
+            notes
+        )
+        notes.append("one purchase, so the risk is that of similar new customers")
     return pa.array(notes, pa.string()).take(codes)
 
 

@@ -3,6 +3,7 @@
 from datetime import date
 
 from churncore.config import DecimalMark, Section, Threshold, Times
+from churncore.errors import ChurncastError
 from churncore.manifest import Manifest
 
 
@@ -18,6 +19,11 @@ class Request(Section):
     """Add the three features that raise each customer's risk most."""
     date_format: str | None = None
     decimal: DecimalMark | None = None
+
+    def refuse_dates(self) -> None:
+        """Refuse an as-of date for an input of records."""
+        if self.as_of:
+            raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
 
     def applied_to(self, manifest: Manifest) -> Manifest:
         """The manifest with this request's horizons and threshold."""

@@ -13,7 +13,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, unwrapped
+from churncore.flows import BeamFlow
 
 # Beam's default runner would download a program, so the in-process one is named.
 _IN_PROCESS = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
@@ -66,13 +67,19 @@ class Runner:
         """Whether the job is saved as a template, and not run."""
         return self.option("template_location") is not None
 
-    def refuse_local(self, *paths: str) -> None:
+    def refuse_local(self, *paths: str | None) -> None:
         """Refuse a path that the workers could not reach."""
-        for path in paths:
+        for path in filter(None, paths):
             if self.is_remote and "://" not in path:
                 raise ChurncastError(
                     f"{path} is on this machine, where the runner's workers cannot reach it. Use gs://."
                 )
+
+    @contextmanager
+    def flow(self, beam: Any) -> Iterator[BeamFlow]:
+        """A pipeline to add steps to, which runs at the end of the block."""
+        with unwrapped(), self.arguments() as arguments, beam.Pipeline(argv=arguments) as pipeline:
+            yield BeamFlow(beam, pipeline)
 
     @contextmanager
     def arguments(self) -> Iterator[list[str]]:

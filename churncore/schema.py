@@ -4,11 +4,13 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Iterable
+from datetime import date
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from churncore.config import Columns, DecimalMark
+from churncore.config import Columns, DecimalMark, Transactions
+from churncore.config.section import unless_unset
 
 # The columns of observations and the features of a record, besides the customer's own features.
 ID, ENTRY, DURATION, EVENT, CENSOR_TIME = "id", "entry", "duration", "event", "censor_time"
@@ -40,6 +42,25 @@ class Schema(Stored):
     features: list[Feature]
     decimals: dict[str, DecimalMark] = {}
     """The decimal mark of each text column that holds numbers."""
+    log: "Schema | None" = unless_unset()
+    """Where the table is snapshots of a transaction log: how that log is read."""
+
+    @property
+    def transactions(self) -> Transactions | None:
+        """The log's settings, if the event is the next transaction and not leaving."""
+        return (self.log or self).columns.transactions
+
+    @property
+    def windows(self) -> list[float]:
+        """The log's window, or nothing."""
+        window = self.transactions and self.transactions.window
+        return [float(window)] if window else []
+
+    @property
+    def as_of(self) -> date | None:
+        """The day on which the data was taken, if it has dates."""
+        dated = self.columns.subscriptions or self.transactions
+        return dated.as_of if dated else None
 
     def keys(self, kind: Kind) -> list[str]:
         """The keys of the features of one kind, in the model's order."""
@@ -52,12 +73,11 @@ class Schema(Stored):
         named = (columns.id, *columns.outcome.columns.values(), *(f.name for f in self.features))
         return list(dict.fromkeys(name for name in named if name is not None))
 
-    def with_dates(self, **dates: object) -> "Schema":
-        """This schema with other values of `as_of` or `observed_from`."""
-        assert self.columns.subscriptions is not None
-        outcome = self.columns.subscriptions.model_copy(update=dates)
-        columns = self.columns.model_copy(update={"subscriptions": outcome})
-        return self.model_copy(update={"columns": columns})
+    def with_outcome(self, **settings: object) -> "Schema":
+        """This schema with other settings, such as `as_of`, for its subscriptions or its log."""
+        kind = "transactions" if self.columns.transactions else "subscriptions"
+        outcome = getattr(self.columns, kind).model_copy(update=settings)
+        return self.model_copy(update={"columns": self.columns.model_copy(update={kind: outcome})})
 
 
 def keyed_features(kinds: Iterable[tuple[str, Kind]]) -> list[Feature]:

@@ -55,12 +55,16 @@ def merge_surveys(surveys: Iterable[Survey]) -> Survey:
 
 def date_columns(columns: Columns) -> list[str]:
     """The columns of dates."""
+    if columns.transactions:
+        return [columns.transactions.time]
     roles = columns.subscriptions.columns if columns.subscriptions else {}
     return [name for role, name in roles.items() if role != "active"]
 
 
-def time_columns(columns: Columns) -> list[str]:
-    """The columns of durations."""
+def number_columns(columns: Columns) -> list[str]:
+    """The columns of durations or of amounts."""
+    if columns.transactions:
+        return columns.transactions.factors
     roles = columns.durations.columns if columns.durations else {}
     return [name for role, name in roles.items() if role != "event"]
 
@@ -95,7 +99,7 @@ def with_formats(
     trained = columns.date_format
     date_format = date_format or date_format_of(part.file, survey.dates, trained) or trained
 
-    numbers = [*time_columns(columns), *(f.name for f in schema.features if f.kind == "number")]
+    numbers = [*number_columns(columns), *(f.name for f in schema.features if f.kind == "number")]
     shapes = {name: survey.shapes[name] for name in numbers if name in survey.shapes}
     shown = {own.decimal for own in shapes.values() if own.decimal}
     semicolons = isinstance(part, DelimitedFile) and part.dialect.separator == ";"
@@ -107,11 +111,13 @@ def with_formats(
         elsewhere = shown if len(shown) == 1 or not expected else {expected}
         return decimal_mark(part.file, name, shapes[name], elsewhere, semicolons)
 
-    return Schema(
-        columns=columns.model_copy(update={"date_format": date_format}),
-        features=schema.features,
-        decimals={name: mark(name) for name in shapes},
-    )
+    columns = columns.model_copy(update={"date_format": date_format})
+    return schema.model_copy(update={"columns": columns, "decimals": {n: mark(n) for n in shapes}})
+
+
+def start_days(survey: Survey, columns: Columns) -> Counter[int]:
+    """How many customers started on each day, or how many rows a log has on it."""
+    return _days(survey.dates.get(date_columns(columns)[0], {}), columns.date_format)
 
 
 def end_days(survey: Survey, columns: Columns) -> Counter[int]:
@@ -121,21 +127,21 @@ def end_days(survey: Survey, columns: Columns) -> Counter[int]:
 
 def latest_date(survey: Survey, columns: Columns, part: Part, at_least: date | None = None) -> date:
     """The default as-of date: the latest start, or the latest end of someone who has left."""
-    outcome = columns.subscriptions
-    assert outcome is not None
-    cure = "Set data.subscriptions.as_of (or --as-of) to the day on which the data was taken."
-    starts = _days(survey.dates.get(outcome.start, {}), columns.date_format)
+    kind = "transactions" if columns.transactions else "subscriptions"
+    cure = f"Set data.{kind}.as_of (or --as-of) to the day on which the data was taken."
+    start = date_columns(columns)[0]
+    starts = start_days(survey, columns)
     ends = end_days(survey, columns)
     dated = starts + ends
     if at_least:
         starts[day_of(at_least)] += 1
     if not starts:
-        example = next(iter(survey.dates.get(outcome.start, ())), "")
+        example = next(iter(survey.dates.get(start, ())), "")
         raise ChurncastError(
-            f"{part.file}: {outcome.start!r} holds no dates (for example {example!r}).\n"
-            "Name the column of start dates, or set data.date_format."
+            f"{part.file}: {start!r} holds no dates (for example {example!r}).\n"
+            "Name the column of dates, or set data.date_format."
         )
-    flagged = outcome.active is not None and part.find(outcome.active) is not None
+    flagged = (active := columns.outcome.columns.get("active")) and part.find(active)
     if not flagged and max(ends, default=0) > max(starts) + _DAYS_OF_DOUBT:
         raise ChurncastError(
             f"{part.file}: the latest start is {date_of(max(starts))} but the latest end is "
@@ -151,6 +157,11 @@ def latest_date(survey: Survey, columns: Columns, part: Part, at_least: date | N
             f"at {date_of(usual)}. It may be mistyped.\n{cure}"
         )
     return date_of(latest)
+
+
+def first_day(counts: Mapping[int, int]) -> int:
+    """As `without_strays`, at the other end."""
+    return -without_strays({-day: count for day, count in counts.items()})
 
 
 def without_strays(counts: Mapping[int, int]) -> int:

@@ -8,9 +8,13 @@ import pyarrow.compute as pc
 from churncore.config import Columns
 from churncore.errors import ChurncastError, shortened
 from churncore.schema import Kind
-from churncore.tables.parts import Part, plain_name
+from churncore.survey import Survey
+from churncore.tables.joined import Lookup
+from churncore.tables.parts import Part, is_text, plain_name
 from churncore.values.numbers import is_numeric
 from churncore.values.shapes import Shape, Shapes
+from churncore.values.text import as_text
+from preprocessor.sample import Sample
 
 _NEARLY_ALL = 0.9
 _FEW_VALUES = 32
@@ -81,3 +85,53 @@ def text_kind(shapes: Shapes, distinct: pa.Array) -> Kind | Unusable:
         example = shortened(measured[0].as_py())
         return Unusable(f"it has units, as in {example}; remove them, or list it in categorical")
     return "category"
+
+
+def feature_kinds(
+    survey: Survey, sample: Sample, candidates: list[str], columns: Columns, part: Part
+) -> tuple[dict[str, Kind], dict[str, str]]:
+    """The kind of each candidate that can be a feature, and the reason for each that cannot."""
+    if not survey.rows:
+        raise ChurncastError(f"{part.file} has a header but no rows.")
+    codes = {part.require(name) for name in columns.categorical}
+    if not sample.pieces:
+        raise ChurncastError(
+            f"{part.file}: the training split is empty. Add rows, or lower `split`."
+        )
+    kinds: dict[str, Kind] = {}
+    unusable = {}
+    for name in candidates:
+        cells = [rows.cells[name] for rows, _ in sample.pieces]
+        kind: Kind | Unusable
+        if name in codes or pa.types.is_dictionary(part.schema.field(name).type):
+            kind = "category"
+        elif typed := [some.type for some in cells if not is_text(some.type)]:
+            kind = typed_kind(typed[0])
+        else:
+            text = pa.chunked_array(map(as_text, cells))
+            kind = text_kind(survey.shapes[name], pc.unique(text))
+        if not isinstance(kind, Unusable):
+            kinds[name] = kind
+        elif columns.features is None:
+            unusable[name] = kind.reason
+        else:
+            raise ChurncastError(f"{part.file}: {name!r} cannot be a feature: {kind.reason}.")
+    return kinds, unusable
+
+
+def shared_out(columns: Columns, log: Part, attributes: Lookup | None) -> tuple[Columns, Columns]:
+    """A log's columns twice: with the log's own in the lists of features, and with attributes."""
+
+    def is_attribute(name: str) -> bool:
+        return bool(attributes and attributes.parts[0].find(name) and not log.find(name))
+
+    def only(wanted: bool) -> Columns:
+        lists = columns.model_dump(
+            include={"features", "exclude", "categorical"}, exclude_none=True
+        )
+        kept = {
+            key: [n for n in names if is_attribute(n) == wanted] for key, names in lists.items()
+        }
+        return columns.model_copy(update=kept)
+
+    return only(False), only(True)

@@ -4,16 +4,16 @@ Without an id, equal rows may be different customers, so none is dropped.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from churncore.arrays import Floats, Ints
+from churncore.draws import draws
 from churncore.parallel import ordered_map
 from churncore.tables.parts import Part, Rows
 from churncore.values.text import as_text
-from preprocessor.first_pass import Findings, Job
-from preprocessor.splits import draws
+from preprocessor.first_pass import Job
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,7 @@ class Suspects:
     hashes: Floats
 
 
-def repeated_customers(findings: Findings) -> Floats:
-    """The draws of the ids that come more than once."""
-    ordered = np.sort(np.concatenate([np.zeros(0), *findings.draws]))
-    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-
-
-def without_single_rows(findings: Findings) -> Findings:
-    """The findings on a whole table, less the draws that `repeated_customers` would not give."""
-    return replace(findings, draws=(repeated_customers(findings),) * 2)
-
-
-def find_suspects(part: Part, repeated: Floats, job: Job) -> list[Suspects]:
+def find_suspects(_: int, part: Part, repeated: Floats, job: Job) -> list[Suspects]:
     """Hash the rows of those customers. With none, the part is not read."""
     if not len(repeated) or job.columns.id is None:
         return []

@@ -1,21 +1,41 @@
 """The first pass over a table: a survey of all its rows, and a sample of the training split."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 
 from churncore.arrays import Floats, Ints
 from churncore.config import Columns, Settings
 from churncore.console import progress
+from churncore.draws import draws
 from churncore.errors import ChurncastError
 from churncore.observations import text_ids
 from churncore.parallel import ordered_map
-from churncore.survey import Survey, survey_rows, time_columns
+from churncore.schema import Schema
+from churncore.survey import Survey, number_columns, survey_rows
+from churncore.tables.joined import Lookup, joined
 from churncore.tables.parts import Part, Rows
-from preprocessor.candidates import candidate_names
+from churncore.tables.pieces import Piece
+from churncore.transactions.shards import Dealt
+from churncore.transactions.snapshots import OUTCOME
+from churncore.values.text import is_missing
+from preprocessor.candidates import candidate_names, shared_out
 from preprocessor.sample import Sample
-from preprocessor.splits import draws
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the log behind a table of snapshots came to."""
+
+    log: Schema
+    rows: int
+    dealt: Dealt
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+    left_out: dict[str, str]
+    churned: tuple[Piece, ...]
 
 
 @dataclass(frozen=True)
@@ -24,27 +44,45 @@ class Job:
 
     columns: Columns
     settings: Settings
-    first_part: Part
-    several_files: bool
+    parts: list[Part]
     candidates: list[str]
     left_out: dict[str, str]
+    attributes: Lookup | None = None
+    attribute_columns: Columns | None = None
+    """For a log: the config's columns, with only attributes in its lists."""
+    origin: Origin | None = None
     duplicates: dict[str, Ints] = field(default_factory=dict)
     """By file, the positions of exact duplicates, once they are known."""
 
     @classmethod
-    def of(cls, parts: list[Part], columns: Columns, settings: Settings) -> "Job":
-        """Check the config's columns against the table's."""
-        if settings.split.out_of_time and not columns.subscriptions:
-            raise ChurncastError("split.out_of_time needs dates, so it needs data.subscriptions.")
-        several_files = parts[0].file != parts[-1].file
+    def of(
+        cls,
+        parts: list[Part],
+        columns: Columns,
+        settings: Settings,
+        attributes: Lookup | None = None,
+    ) -> "Job":
+        """Check the config's columns against the table's. A log's attributes join its snapshots."""
+        if settings.split.out_of_time and columns.durations and columns.durations != OUTCOME:
+            raise ChurncastError("split.out_of_time needs dates, which data.durations lacks.")
+        attribute_columns = None
+        if columns.transactions:
+            columns, attribute_columns = shared_out(columns, parts[0], attributes)
+        else:
+            parts = joined(parts, attributes)
         candidates, left_out = candidate_names(columns, parts[0])
         later = (name for part in parts for name in part.schema.names if not parts[0].find(name))
         left_out |= dict.fromkeys(later, f"{parts[0].file} does not have it")
-        job = cls(columns, settings, parts[0], several_files, candidates, left_out)
+        job = cls(columns, settings, parts, candidates, left_out, attributes, attribute_columns)
         for part in parts:
             for name in job.names:
                 part.require(name)
         return job
+
+    @property
+    def first_part(self) -> Part:
+        """The part whose columns are the table's."""
+        return self.parts[0]
 
     @property
     def names(self) -> list[str]:
@@ -52,9 +90,13 @@ class Job:
         named = (self.columns.id, *self.columns.outcome.columns.values(), *self.candidates)
         return [name for name in named if name is not None]
 
+    def divided(self) -> list[Part]:
+        """The table as the pieces that workers should read."""
+        return [piece for part in self.parts for piece in part.divided(self.names)]
+
     def ids(self, rows: Rows) -> pa.Array:
         """The rows' ids."""
-        return text_ids(rows, self.columns.id, self.several_files)
+        return text_ids(rows, self.columns.id, self.parts[0].file != self.parts[-1].file)
 
 
 @dataclass(frozen=True)
@@ -77,19 +119,34 @@ def merge_findings(findings: Iterable[Findings]) -> Findings:
     return Findings(survey, sample.trimmed(), tuple(everyone))
 
 
-def look_at(part: Part, job: Job) -> Findings:
+def repeated_customers(findings: Findings) -> Floats:
+    """The draws of the ids that come more than once."""
+    ordered = np.sort(np.concatenate([np.zeros(0), *findings.draws]))
+    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def look_at(_: int, part: Part, job: Job) -> Findings:
     """Read a part once."""
     split = job.settings.split
-    maybe_numbers = [*time_columns(job.columns), *job.candidates]
+    # A customer has many rows in a log, and its test split is a date.
+    is_log = job.columns.transactions or job.origin
+    cutoff = 1 - split.validation - (0 if is_log else split.test)
+    maybe_numbers = [*number_columns(job.columns), *job.candidates]
 
     def look(rows: Rows) -> Findings:
-        own = draws(job.ids(rows), job.settings.seed)
+        ids = job.ids(rows)
+        own = draws(ids, job.settings.seed)
+        if job.columns.transactions:  # Rows with no customer would crowd the others out.
+            own[np.asarray(is_missing(ids))] = np.inf
         advance(len(rows), "")
         return Findings(
             survey_rows(rows, job.columns, maybe_numbers),
-            Sample(((rows, own),), cutoff=1 - split.test - split.validation),
-            (own,) if job.columns.id else (),
+            Sample(((rows, own),), cutoff),
+            (own,) if job.columns.id and not is_log else (),
         )
 
     with progress("Reading", None, "rows") as advance:
-        return merge_findings(ordered_map(look, part.read(job.names)))
+        findings = merge_findings(ordered_map(look, part.read(job.names)))
+    # With no other part to repeat them, passing on all the draws would take a tenth of the job.
+    alone = [whole.file for whole in job.parts] == [part.file]
+    return replace(findings, draws=(repeated_customers(findings),) * 2) if alone else findings

@@ -1,11 +1,12 @@
 """Features that teach nothing, and features that give the outcome away."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 
-from churncore.arrays import Bools, Floats, Ints
+from churncore.arrays import Bools, Floats, Ints, ranks
 from churncore.observations import Observations
 from churncore.schema import Feature
 
@@ -16,7 +17,7 @@ _PICKING_OUT = {
     "stayed": ((0.5, _EXCEPTIONS, True), (0.5, 0.02, False)),
 }
 # The rank correlations of a leak and of a near miss.
-_AMONG_THE_ACTIVE, _AMONG_ALL = (0.8, 0.75), (0.95, 0.9)
+_AMONG_THE_ACTIVE, _AMONG_ALL, _WITH_HINDSIGHT = (0.8, 0.75), (0.95, 0.9), (0.9, 0.8)
 _BY_CHANCE = 1e-4
 _FEWEST_ROWS = 20
 _ENOUGH_ROWS, _ENOUGH_EVENTS = 20_000, 2_000
@@ -34,7 +35,15 @@ class Finding:
 class Screen:
     """Judges features against the outcomes of a sample of the training split."""
 
-    def __init__(self, sample: Observations, draws: Floats) -> None:
+    def __init__(
+        self,
+        sample: Observations,
+        draws: Floats,
+        clocks: Mapping[str, Floats] | None = None,
+        verbs: tuple[str, str] = ("left", "stayed"),
+    ) -> None:
+        """`clocks` are what no feature should follow, if not tenure. `verbs` name both outcomes."""
+        self._verbs = dict(zip(_PICKING_OUT, verbs, strict=True))
         # A few thousand leavers settle it, and a wide table has many features to judge.
         share = max(_ENOUGH_ROWS / len(sample), _ENOUGH_EVENTS / sample.event.sum())
         enough = draws <= np.quantile(draws, min(share, 1))
@@ -43,6 +52,10 @@ class Screen:
         # Values are picked on half of the customers and judged on the rest, or else any column
         # with enough distinct values would seem to tell everything.
         self._half = np.floor(draws[enough] * 2**32) % 2 == 0
+        if clocks is not None:
+            self._clocked, self._correlations = np.ones(len(sample), bool), _WITH_HINDSIGHT
+            self._clocks = {name: ranks(times[enough]) for name, times in clocks.items()}
+            return
         # A leaver's duration also reflects their risk, so the active show best what merely grows
         # with time. With too few of them, only a near copy of the duration can be told.
         few = (~self._event).sum() < _FEWEST_ROWS
@@ -51,7 +64,7 @@ class Screen:
         clocks = {"tenure": sample.duration}
         if sample.entry.any():
             clocks["time since entry"] = sample.duration - sample.entry
-        self._clocks = {name: _ranks(times[self._clocked]) for name, times in clocks.items()}
+        self._clocks = {name: ranks(times[self._clocked]) for name, times in clocks.items()}
 
     def judge(self, feature: Feature) -> Finding | None:
         """The gravest thing that is wrong with a feature."""
@@ -96,9 +109,8 @@ class Screen:
                 ending = (
                     "almost without exception" if allowed <= _EXCEPTIONS else "with few exceptions"
                 )
-                return Finding(
-                    f"its values pick out {found:.0%} of those who {verb}, {ending}", certain
-                )
+                who = f"{found:.0%} of those who {self._verbs[verb]}"
+                return Finding(f"its values pick out {who}, {ending}", certain)
         return None
 
     def _follows(self, clock: str, values: Floats | None, groups: Ints) -> Finding | None:
@@ -116,8 +128,8 @@ class Screen:
         known = ~np.isnan(order)
         if known.sum() < _FEWEST_ROWS or not np.ptp(order[known]) or not np.ptp(times[known]):
             return None
-        times = times if known.all() else _ranks(times[known])
-        correlation = np.corrcoef(_ranks(order[known]), times)[0, 1]
+        times = times if known.all() else ranks(times[known])
+        correlation = np.corrcoef(ranks(order[known]), times)[0, 1]
         # Means from opposite halves mirror each other, so only a number can follow in reverse.
         strength = correlation if values is None else abs(correlation)
         leak, near_miss = self._correlations
@@ -159,9 +171,3 @@ def _groups(values: Floats) -> Ints:
     bins = np.searchsorted(edges, values)
     at_edge = np.append(edges, np.nan)[bins] == values
     return np.where(np.isnan(values), 2 * len(edges) + 1, 2 * bins + at_edge)
-
-
-def _ranks(values: Floats) -> Floats:
-    """Ranks, with ties sharing their mean. SciPy's would add half a second to start-up."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[inverse], float)

@@ -3,38 +3,14 @@
 from datetime import date
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from churncore.arrays import Floats, Ints
 from churncore.config import Split, Subscriptions
 from churncore.faults import Faults
 from churncore.observations import Observations
+from churncore.schema import Schema
 
 TRAIN, VALIDATION, TEST = range(3)
-_BYTES_HASHED = 256
-
-
-def draws(ids: pa.Array, seed: int) -> Floats:
-    """A number in [0, 1) for each customer, which depends on nothing but their id and the seed."""
-    # Each id, padded with zeros, is a row of 64-bit words. A word of zeros adds nothing to the sum,
-    # so the hash does not depend on the longest id in the batch.
-    cut = pc.binary_slice(ids.cast(pa.binary()), -_BYTES_HASHED).view(pa.string())
-    words = -(-(pc.max(pc.binary_length(cut)).as_py() or 1) // 8)
-    padded = pc.ascii_rpad(cut, 8 * words, "\0").buffers()[2]
-    matrix = np.frombuffer(padded, "<u8", len(ids) * words).reshape(len(ids), words)
-    keys = _stirred(np.arange(1, words + 2, dtype=np.uint64) + np.uint64(seed << 32)) | np.uint64(1)
-    state = np.full(len(ids), keys[0])
-    for column, key in zip(matrix.T, keys[1:], strict=True):
-        state += _stirred(column * key)
-    return (_stirred(state) >> np.uint64(11)) / 2.0**53
-
-
-def _stirred(state: Ints) -> Ints:
-    """SplitMix64's finaliser, which maps 0 to 0 and anything else to something like noise."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
-    return state ^ (state >> np.uint64(31))
 
 
 def split_of(draw: Floats, split: Split) -> Ints:
@@ -60,3 +36,22 @@ def cut_at(
         event=observations.event & (duration == observations.duration),
         censor_time=np.where(tested, observations.censor_time, then),
     )
+
+
+def by_date(
+    day: date, schema: Schema, snapshots: Observations, splits: Ints
+) -> dict[str, Observations]:
+    """A log's snapshots as they were known on `day`, the later ones to test, and all to refit."""
+    assert schema.as_of is not None
+    then = snapshots.censor_time - (schema.as_of - day).days
+    known = snapshots.replaced(
+        duration=np.minimum(snapshots.duration, then),
+        event=snapshots.event & (snapshots.duration <= then),
+        censor_time=then,
+    )
+    return {
+        "train": known.where((then > 0) & (splits == TRAIN)),
+        "validation": known.where((then > 0) & (splits == VALIDATION)),
+        "test": snapshots.where((then <= 0) & (snapshots.censor_time >= schema.windows[0])),
+        "refit": snapshots,
+    }

@@ -13,6 +13,7 @@ from churncore.manifest import SPLITS, Shards, Summary
 from churncore.observations import Observations
 from churncore.statistics import Statistics
 from churncore.tables.parts import Rows
+from churncore.tables.pieces import Piece
 from preprocessor.features import count_values, merge_counts, vocabulary
 from preprocessor.plan import Plan, split_observations
 
@@ -23,6 +24,7 @@ _TABLES_BEFORE_A_MERGE = 16
 class Tally:
     """What some rows came to. Tallies of a table's parts add up to the table's."""
 
+    read: int = 0
     rows: Counter[str] = field(default_factory=Counter)
     events: Counter[str] = field(default_factory=Counter)
     dropped: FaultCounts = field(default_factory=FaultCounts)
@@ -30,7 +32,7 @@ class Tally:
     """Counts of each category's values in the training split."""
     observed: tuple[float, float] = (np.inf, 0.0)
     shards: tuple[str, ...] = ()
-    set_aside: tuple[str, ...] = ()
+    set_aside: tuple[Piece, ...] = ()
 
     def __add__(self, other: "Tally") -> "Tally":
         values = {
@@ -38,6 +40,7 @@ class Tally:
             for key in self.values | other.values
         }
         return Tally(
+            self.read + other.read,
             self.rows + other.rows,
             self.events + other.events,
             self.dropped + other.dropped,
@@ -59,13 +62,10 @@ def merge_tallies(tallies: Iterable[Tally]) -> Tally:
 def sort_out(rows: Rows, plan: Plan) -> tuple[dict[str, Observations], Faults, Tally]:
     """The usable rows by split, the faults of the others, and the counts of both."""
     job = plan.job
-    observations, numbers, faults = split_observations(rows, job, plan.schema, job.settings.split)
-    splits: dict[str, Observations] = {
-        name: observations.where(faults.usable & (numbers == number))
-        for number, name in enumerate(SPLITS)
-    }
+    splits, faults = split_observations(rows, job, plan.schema, job.settings.split)
     train = splits["train"]
     tally = Tally(
+        read=len(rows),
         rows=Counter({name: len(some) for name, some in splits.items()}),
         events=Counter({name: int(some.event.sum()) for name, some in splits.items()}),
         dropped=faults.count(),
@@ -77,7 +77,8 @@ def sort_out(rows: Rows, plan: Plan) -> tuple[dict[str, Observations], Faults, T
 
 def summarise(tally: Tally, plan: Plan, settings: dict[str, Any]) -> Summary:
     """The summary of the whole table."""
-    outcome = plan.schema.columns.subscriptions
+    outcome, origin = plan.schema.columns.subscriptions or plan.schema.transactions, plan.job.origin
+    dropped = tally.dropped + (origin.dealt.dropped if origin else FaultCounts())
     shards = {
         name: Shards(
             rows=tally.rows[name],
@@ -85,13 +86,16 @@ def summarise(tally: Tally, plan: Plan, settings: dict[str, Any]) -> Summary:
             files=sorted(shard for shard in tally.shards if shard.startswith(f"{name}/")),
         )
         for name in SPLITS
+        if name != "refit" or tally.rows[name]
     }
     categories = {key: vocabulary(pa.concat_tables(tables)) for key, tables in tally.values.items()}
     return Summary(
-        rows_read=plan.rows,
-        rows=tally.rows.total(),
-        events=tally.events.total(),
-        dropped=dict(tally.dropped.counts.most_common()),
+        rows_read=origin.rows if origin else plan.rows,
+        rows=tally.rows["refit"] or tally.rows.total(),
+        events=tally.events["refit"] or tally.events.total(),
+        log=origin.counts if origin else None,
+        tested_from=plan.job.settings.split.out_of_time if origin else None,
+        dropped=dict(dropped.counts.most_common()),
         as_of=outcome.as_of if outcome else None,
         observed_from=outcome.observed_from if outcome else None,
         intervals=plan.intervals,

@@ -2,31 +2,27 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import apache_beam as beam
 import pyarrow as pa
-from apache_beam.pvalue import AsSingleton
 
 from churncore.console import note, progress
 from churncore.drafts import Draft, drafting
-from churncore.errors import ChurncastError, unwrapped
 from churncore.manifest import Manifest
 from churncore.parallel import ordered_map
 from churncore.records import SUFFIX
 from churncore.request import Request
 from churncore.runners import Runner
-from churncore.schema import ID, Schema
-from churncore.survey import Survey, merge_surveys
+from churncore.schema import ID
 from churncore.tables.parts import Part
-from churncore.tables.pieces import write_piece
-from churncore.tables.sources import open_source, source_files
+from churncore.tables.pieces import keep
+from churncore.tables.sources import source_files
 from serving.destinations import Destination
-from serving.inputs import input_names, input_schema, survey_input
+from serving.inputs import Input, Source, input_names, read_input
 from serving.network import Network, load_network
 from serving.predictions import (
     Account,
-    input_notes,
     merge_accounts,
     predict_observations,
     predict_rows,
@@ -47,67 +43,39 @@ class Job:
     request: Request
     source: str
     destination: Destination
+    customers: str | None = None
 
 
 def predict(job: Job, runner: Runner) -> None:
-    """Write a prediction for every row of the source, in its order."""
-    files = source_files(job.source)
+    """Write a prediction for every row of the source in its order, or for a log's customers."""
+    files, schema = source_files(job.source), job.manifest.table
     records = [file for file in files if file.lower().endswith((SUFFIX, f"{SUFFIX}s"))]
-    if records and job.request.as_of:
-        raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
-    with (
-        drafting(job.destination.draft),
-        unwrapped(),
-        runner.arguments() as arguments,
-        beam.Pipeline(argv=arguments) as pipeline,
-    ):
-        _ = (
-            (_from_records(pipeline, records, job) if records else _from_table(pipeline, job))
-            | "Merge accounts" >> beam.CombineGlobally(merge_accounts).without_defaults()
-            | "Publish" >> beam.Map(_publish, job)
-            # Behind a shuffle, this runs only once publishing can no longer be retried.
-            | "Settle" >> beam.Reshuffle()
-            | "Discard the draft" >> beam.Map(Draft.discard)
-        )
+    with drafting(job.destination.draft) as draft, runner.flow(beam) as flow:
+        if records:
+            job.request.refuse_dates()
+            parts = [
+                records[at : at + _FILES_IN_A_PART]
+                for at in range(0, len(records), _FILES_IN_A_PART)
+            ]
+            table, account = None, flow.gather("Score", _score_records, merge_accounts, parts, job)
+        else:
+            source = Source.at(job.source, job.customers, schema, job.destination.project)
+            table = read_input(flow, source, schema, job.request, draft.folder)
+            account = flow.gather(
+                "Score", _score_part, merge_accounts, flow.field(table, "parts"), table, job
+            )
+        published = flow.call("Publish", _publish, account, table, job)
+        flow.finish("Discard the draft", Draft.discard, published)
 
 
-def _from_table(pipeline: beam.Pipeline, job: Job) -> Any:
-    whole = open_source(job.source, job.destination.project)
-    parts = [p for part in whole for p in part.divided(input_names(job.manifest.table, part))]
-    numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
-    schema = AsSingleton(
-        numbered
-        | "Drop numbers" >> beam.Values()
-        | "Survey" >> beam.Map(survey_input, job.manifest.table)
-        | "Merge surveys" >> beam.CombineGlobally(merge_surveys).without_defaults()
-        | "Decide formats" >> beam.Map(_decide, whole[0], job)
-    )
-    return numbered | "Score" >> beam.Map(_score_part, schema, job, whole[0].file != whole[-1].file)
-
-
-def _from_records(pipeline: beam.Pipeline, files: list[str], job: Job) -> Any:
-    parts = [files[at : at + _FILES_IN_A_PART] for at in range(0, len(files), _FILES_IN_A_PART)]
-    numbered = pipeline | "Parts" >> beam.Create(list(enumerate(parts)))
-    return numbered | "Score" >> beam.Map(_score_records, job)
-
-
-def _decide(survey: Survey, part: Part, job: Job) -> Schema:
-    schema = input_schema(survey, job.manifest.table, part, job.request)
-    for text in input_notes(schema, part):
-        note(text)
-    return schema
-
-
-def _score_part(numbered: tuple[int, Part], schema: Schema, job: Job, several: bool) -> Account:
-    index, part = numbered
-    batches = part.read(input_names(schema, part))
+def _score_part(index: int, part: Part, table: Input, job: Job) -> Account:
+    batches = part.read(input_names(table.schema, part))
     return _score(
-        index, batches, lambda rows, net: predict_rows(rows, schema, net, job.request, several), job
+        index, batches, lambda rows, net: predict_rows(rows, table, net, job.request), job
     )
 
 
-def _score_records(numbered: tuple[int, list[str]], job: Job) -> Account:
-    index, files = numbered
+def _score_records(index: int, files: list[str], job: Job) -> Account:
     schema = job.manifest.table
     name = schema.columns.id or ID
     batches = read_records(files, schema)
@@ -127,17 +95,16 @@ def _score(
     def score(numbered: tuple[int, T]) -> Account:
         batch, account = predict_batch(numbered[1], network)
         advance(len(batch), "")
-        return replace(
-            account, pieces=(write_piece(job.destination.draft.folder, index, numbered[0], batch),)
-        )
+        piece = keep(batch, job.destination.draft.folder, "predictions", index, numbered[0])
+        return replace(account, pieces=(piece,))
 
     with progress("Predicting", None, "rows") as advance:
         return merge_accounts(ordered_map(score, enumerate(batches)))
 
 
-def _publish(account: Account, job: Job) -> Draft:
+def _publish(account: Account, table: Input | None, job: Job) -> Draft:
     account.refuse_if_empty(job.source)
     job.destination.write(account.pieces)
-    for text in account.notes(job.manifest):
+    for text in (*(table.notes if table else ()), *account.notes(job.manifest)):
         note(text)
     return job.destination.draft

@@ -11,7 +11,7 @@ from churncore import storage
 from churncore.drafts import Draft
 from churncore.errors import ChurncastError
 from churncore.runners import Runner
-from churncore.tables.pieces import read_pieces
+from churncore.tables.pieces import Piece, read_pieces
 from churncore.tables.sources import is_table, source_files
 from churncore.tables.writing import write_table, writer_for
 
@@ -51,7 +51,7 @@ class Destination:
             name, Draft(storage.join(scratch, f"churncast-{uuid.uuid4().hex}")), project, overwrite
         )
 
-    def write(self, pieces: Iterable[str]) -> None:
+    def write(self, pieces: Iterable[Piece]) -> None:
         """Join the pieces, and put them in place. It can be retried while the draft is there."""
         batches = read_pieces(pieces)
         first = next(batches)

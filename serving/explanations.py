@@ -8,7 +8,7 @@ from churncore.arrays import Bools, Floats
 from churncore.curves import Remaining
 from churncore.errors import ChurncastError
 from churncore.observations import Observations
-from churncore.readout import spread
+from churncore.readout import churn_within, spread
 from churncore.schema import Feature
 from serving.network import Inputs, Network
 
@@ -28,7 +28,9 @@ def member_range(network: Network, customers: Observations, rows: Bools) -> dict
     remaining = [Remaining.after(curves, tenure) for curves in (*members, network.curves(inputs))]
     columns = {}
     for horizon in network.manifest.horizons:
-        risks = np.array([some.churn(horizon) for some in remaining])
+        risks = np.array(
+            [churn_within(some, horizon, network.manifest.table) for some in remaining]
+        )
         columns[f"churn_{horizon:g}_member_min"] = spread(risks.min(axis=0), rows)
         columns[f"churn_{horizon:g}_member_max"] = spread(risks.max(axis=0), rows)
     return columns
@@ -41,7 +43,8 @@ def reasons(network: Network, customers: Observations, rows: Bools) -> dict[str,
 
     def risk(inputs: Inputs) -> Floats:
         remaining = Remaining.after(network.curves(inputs), customers.duration)
-        return -remaining.log_survival(manifest.horizons[-1])
+        # Unlike the chance itself, this does not flatten out near 1.
+        return (1 if manifest.table.log else -1) * remaining.log_survival(manifest.horizons[-1])
 
     own = risk(inputs)
     rises = np.zeros((len(features) + _REASONS, len(customers)), np.float32)

@@ -23,7 +23,7 @@ MAX_BODY_BYTES = 10_000_000
 def build_app(network: Network) -> FastAPI:
     """An application for one model, warmed up, so that it is healthy as soon as it listens."""
     service = Service(network)
-    service.answer({"instances": [{f.name: None for f in network.manifest.table.features}]})
+    service.warm_up()
     app = FastAPI(title="churncast", redoc_url=None)
 
     # More threads than cores would only fight over the interpreter.

@@ -1,50 +1,65 @@
-"""A table in memory to predictions, through the batch job's functions but without Beam or files."""
+"""An input to predictions or observations in this process, through the batch job's functions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import pyarrow as pa
 
-from churncore.console import note
-from churncore.faults import FaultCounts
+from churncore.console import note, progress
+from churncore.faults import FaultCounts, Faults
 from churncore.observations import Observations, concatenate, observe, text_ids
 from churncore.parallel import ordered_map
 from churncore.request import Request
-from churncore.schema import Schema
-from churncore.tables.parts import Part
-from serving.inputs import input_names, input_schema, survey_input
+from churncore.tables.parts import Rows
+from serving.inputs import Input, input_names
 from serving.network import Network
-from serving.predictions import Account, input_notes, merge_accounts, predict_rows
+from serving.predictions import Account, merge_accounts, predict_rows
+
+R = TypeVar("R")
 
 
-def predict_table(part: Part, network: Network, request: Request) -> pa.Table:
-    """A prediction for every row."""
-    schema = _schema(part, network.manifest.table, request)
-    batches = part.read(input_names(schema, part))
-    results = list(ordered_map(lambda rows: predict_rows(rows, schema, network, request), batches))
+def over_rows(
+    table: Input, function: Callable[[Rows], R], names: Sequence[str] = ()
+) -> Iterator[R]:
+    """A function of each batch, which has the model's columns and also these."""
+
+    def batches() -> Iterator[Rows]:
+        for part in table.parts:
+            for rows in part.read(list(dict.fromkeys([*input_names(table.schema, part), *names]))):
+                advance(len(rows), "")
+                yield rows
+
+    with progress("Scoring", None, "rows") as advance:
+        yield from ordered_map(function, batches())
+
+
+def predict_table(table: Input, network: Network, request: Request) -> tuple[pa.Table, list[str]]:
+    """A prediction for every row, and what the user should know of them."""
+    results = list(over_rows(table, lambda rows: predict_rows(rows, table, network, request)))
     account = merge_accounts(account for _, account in results)
-    account.refuse_if_empty(part.file)
-    for text in (*input_notes(schema, part), *account.notes(network.manifest)):
-        note(text)
-    return pa.Table.from_batches(batch for batch, _ in results)
+    account.refuse_if_empty(table.first_part.file)
+    notes = [*table.notes, *account.notes(network.manifest)]
+    return pa.Table.from_batches(batch for batch, _ in results), notes
 
 
-def observe_table(
-    part: Part, trained: Schema, request: Request, labelled: bool
-) -> tuple[Observations, pa.Array]:
+def observe_rows(rows: Rows, table: Input, labelled: bool) -> tuple[Observations, Faults]:
+    """A batch's observations, with ids as text."""
+    ids = text_ids(rows, table.schema.columns.id, table.several_files)
+    return observe(rows, table.schema, ids, labelled)
+
+
+def observe_table(table: Input, labelled: bool) -> tuple[Observations, pa.Array]:
     """An observation for every row, and the reason against each that cannot be used, or null."""
-    schema = _schema(part, trained, request)
-    names = input_names(schema, part)
-    if labelled:
-        names = list(dict.fromkeys([*names, *schema.columns.outcome.columns.values()]))
-    name = schema.columns.id
-    results = [
-        observe(rows, schema, text_ids(rows, name, False), labelled) for rows in part.read(names)
-    ]
-    dropped = sum((faults.count() for _, faults in results), FaultCounts())
-    Account(sum(len(some) for some, _ in results), dropped).refuse_if_empty(part.file)
+
+    def observed(rows: Rows) -> tuple[Observations, pa.Array, FaultCounts]:
+        observations, faults = observe_rows(rows, table, labelled)
+        return observations, faults.reasons, faults.count()
+
+    names = list(table.schema.columns.outcome.columns.values()) if labelled else []
+    results = list(over_rows(table, observed, names))
+    dropped = sum((counts for *_, counts in results), FaultCounts())
+    Account(sum(len(some) for some, *_ in results), dropped).refuse_if_empty(table.first_part.file)
     if dropped.counts:
         note(f"Rows that cannot be used: {dropped}.")
-    reasons = pa.concat_arrays([faults.reasons for _, faults in results])
-    return concatenate([observations for observations, _ in results]), reasons
-
-
-def _schema(part: Part, trained: Schema, request: Request) -> Schema:
-    return input_schema(survey_input(part, trained), trained, part, request)
+    reasons = pa.concat_arrays([reasons for _, reasons, _ in results])
+    return concatenate([observations for observations, *_ in results]), reasons

@@ -1,18 +1,62 @@
 """How a table is read for a model, whatever way it was saved."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
 from churncore.console import progress
+from churncore.errors import ChurncastError
+from churncore.flows import Flow
 from churncore.parallel import ordered_map
 from churncore.request import Request
 from churncore.schema import Schema
 from churncore.survey import (
     Survey,
+    date_columns,
     latest_date,
     merge_surveys,
+    number_columns,
+    start_days,
     survey_rows,
-    time_columns,
     with_formats,
 )
+from churncore.tables.joined import Lookup, joined
 from churncore.tables.parts import Part, Rows
+from churncore.tables.sources import open_attributes, open_source
+from churncore.transactions.shards import Dealt, deal, merge_dealt
+from churncore.transactions.tables import Schedule, Taken, merge_taken, take_snapshots
+from churncore.values.dates import date_of, day_of
+
+_DAYS_OF_SLACK = 7
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table or a log, and its customers' attributes."""
+
+    parts: list[Part]
+    attributes: Lookup | None = None
+
+    @classmethod
+    def at(
+        cls, source: str, customers: str | None, schema: Schema, project: str | None
+    ) -> "Source":
+        """The tables at these paths or in BigQuery."""
+        return cls(
+            open_source(source, project), open_attributes(customers, schema.columns.id, project)
+        )
+
+
+@dataclass(frozen=True)
+class Input:
+    """The rows to score, and the model's schema with their formats and their as-of date."""
+
+    parts: list[Part]
+    schema: Schema
+    notes: list[str]
+    first_part: Part
+    several_files: bool = False
 
 
 def input_names(schema: Schema, part: Part) -> list[str]:
@@ -29,15 +73,37 @@ def prediction_roles(schema: Schema) -> dict[str, str]:
     return {
         role: name
         for role, name in roles.items()
-        if name and role not in ("entry", "observed_from")
+        if name and role not in ("entry", "observed_from", "censor_time")
     }
 
 
-def survey_input(part: Part, schema: Schema) -> Survey:
+def read_input(
+    flow: Flow,
+    source: Source,
+    trained: Schema,
+    request: Request,
+    folder: str | None = None,
+    days_back: Sequence[int] = (0,),
+) -> Input:
+    """Find an input's formats. A log becomes snapshots, taken so many days before its end."""
+    if trained.log:
+        table = _snapshots(flow, source, trained, request, folder, days_back)
+        parts = flow.field(table, "parts")
+    else:
+        whole = joined(source.parts, source.attributes)
+        parts = [piece for part in whole for piece in part.divided(input_names(trained, part))]
+        table = Input(parts, trained, [], whole[0], whole[0].file != whole[-1].file)
+    survey = flow.gather("Survey", _survey, merge_surveys, parts, trained)
+    return flow.call("Decide formats", _with_formats, survey, table, request)
+
+
+def _survey(_: int, part: Part, schema: Schema) -> Survey:
     """Read those of a part's columns whose format the type does not settle."""
     columns = schema.columns
-    numbers = [*time_columns(columns), *(f.name for f in schema.features if f.kind == "number")]
-    dated = columns.subscriptions.columns.values() if columns.subscriptions else ()
+    numbers = [*number_columns(columns), *(f.name for f in schema.features if f.kind == "number")]
+    dated = (
+        columns.subscriptions.columns.values() if columns.subscriptions else date_columns(columns)
+    )
     names = [
         name
         for name in input_names(schema, part)
@@ -49,13 +115,95 @@ def survey_input(part: Part, schema: Schema) -> Survey:
         return survey_rows(rows, columns, numbers)
 
     with progress("Reading", None, "rows") as advance:
-        return merge_surveys(ordered_map(look, part.read(names)))
+        return merge_surveys(ordered_map(look, part.read(names) if names else ()))
 
 
-def input_schema(survey: Survey, schema: Schema, part: Part, request: Request) -> Schema:
+def _with_formats(survey: Survey, table: Input, request: Request) -> Input:
     """The model's schema, with the formats and the as-of date of this input."""
-    schema = with_formats(schema, survey, part, request.date_format, request.decimal)
-    if (outcome := schema.columns.subscriptions) is None:
-        return schema
-    as_of = request.as_of or latest_date(survey, schema.columns, part, at_least=outcome.as_of)
-    return schema.with_dates(as_of=as_of)
+    part = table.first_part
+    schema = with_formats(table.schema, survey, part, request.date_format, request.decimal)
+    if not schema.columns.durations:
+        as_of = request.as_of or latest_date(survey, schema.columns, part, at_least=schema.as_of)
+        schema = schema.with_outcome(as_of=as_of)
+    return replace(table, schema=schema, notes=[*table.notes, *_assumptions(schema, part)])
+
+
+def _assumptions(schema: Schema, part: Part) -> Iterator[str]:
+    """What is assumed about an input: its as-of date, and the meaning of absent columns."""
+    if schema.columns.transactions:
+        return
+    roles = schema.columns.outcome.columns
+    absent = {role for role, name in roles.items() if not part.find(name)}
+    for role in absent & {"start", "duration"}:
+        yield f"{part.file} has no column {roles[role]!r}, so every tenure is taken as 0."
+    if not (roles.keys() - absent) & {"end", "event", "active"}:
+        name = roles.get("end") or roles["event"]
+        yield f"{part.file} has no column {name!r}, so everyone is taken as active."
+    if schema.as_of:
+        yield f"Predictions are as of {schema.as_of}."
+
+
+def _snapshots(
+    flow: Flow,
+    source: Source,
+    trained: Schema,
+    request: Request,
+    folder: str | None,
+    days_back: Sequence[int],
+) -> Input:
+    log, first = trained.log, source.parts[0]
+    assert log is not None
+    for name in log.names:
+        first.require(name)
+    parts = [piece for part in source.parts for piece in part.divided(log.names)]
+    survey = flow.gather("Survey the log", _survey, merge_surveys, parts, log)
+    lines = flow.call(
+        "Decide the log's formats", _with_formats, survey, Input(parts, log, [], first), request
+    )
+    reading = flow.field(lines, "schema"), flow.field(survey, "rows"), folder
+    dealt = flow.gather("Deal by customer", deal, merge_dealt, parts, *reading)
+    schedule = flow.call("Schedule", _schedule, dealt, survey, lines, days_back)
+    groups = flow.field(dealt, "groups")
+    taken = flow.gather("Take snapshots", take_snapshots, merge_taken, groups, schedule, folder)
+    known = schedule, survey, dealt, source, trained
+    return flow.call("Describe the snapshots", _of_snapshots, taken, *known)
+
+
+def _schedule(dealt: Dealt, survey: Survey, lines: Input, days_back: Sequence[int]) -> Schedule:
+    log, file = lines.schema, lines.first_part.file
+    assert log.as_of is not None
+    dealt.refuse_if_unusable(file, log.columns.max_bad_share, survey.rows)
+    return Schedule(file, log, np.unique(day_of(log.as_of) - np.array(days_back)))
+
+
+def _of_snapshots(
+    taken: Taken, schedule: Schedule, survey: Survey, dealt: Dealt, source: Source, trained: Schema
+) -> Input:
+    settings, file = schedule.log.transactions, schedule.file
+    assert settings is not None
+    assert settings.as_of is not None
+    assert settings.observed_from is not None
+    if not taken.parts:
+        raise ChurncastError(
+            f"{file}: nobody has a purchase in the {settings.lookback} days up to "
+            f"{date_of(schedule.dates[-1])}, so nobody is active. Check --as-of."
+        )
+    parts = joined(taken.parts, source.attributes)
+    for feature in trained.features:
+        if not parts[0].find(feature.name):
+            raise ChurncastError(
+                f"The model needs the customers' {feature.name!r}. Give a table that has it, with "
+                "--customers."
+            )
+    notes = [f"Rows that are not used: {dealt.dropped}."] if dealt.dropped.counts else []
+    days = start_days(survey, schedule.log.columns)
+    if min(days) > day_of(settings.observed_from) + _DAYS_OF_SLACK:
+        notes.append(
+            f"{file} starts on {date_of(min(days))}, and the model's log on {settings.observed_from}. "
+            "Give each customer's whole history, or they will seem newer than they are."
+        )
+    if max(days) < day_of(settings.as_of) - _DAYS_OF_SLACK:
+        notes.append(
+            f"{file} ends on {date_of(max(days))}. If that is when it was taken, set --as-of."
+        )
+    return Input(parts, trained.model_copy(update={"log": schedule.log}), notes, parts[0])

@@ -13,11 +13,15 @@ from typing_extensions import TypedDict
 
 from churncore.config import Section, Threshold, Times
 from churncore.errors import ChurncastError, shortened
+from churncore.flows import Flow
 from churncore.observations import observe, typed_ids
 from churncore.request import Request
-from churncore.schema import ID, Schema
-from churncore.tables.parts import Rows, plain_name
-from serving.inputs import prediction_roles
+from churncore.schema import ID, Feature, Schema
+from churncore.tables.joined import Lookup
+from churncore.tables.parts import MemoryPart, Part, Rows, plain_name
+from churncore.transactions.snapshots import feature_names
+from serving.in_memory import predict_table
+from serving.inputs import Source, prediction_roles, read_input
 from serving.network import Network
 from serving.predictions import predictions
 from serving.record_files import parse_records
@@ -50,6 +54,12 @@ class Service:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._schema = schema = network.manifest.table.model_copy(update={"decimals": {}})
+        self._attributes = _attributes(schema)
+        if schema.log:
+            schema = schema.log.model_copy(
+                update={"features": schema.log.features + self._attributes}
+            )
+        self._fields = schema
         self._roles = list(prediction_roles(schema).values())
         self._numbers = {f.name for f in schema.features if f.kind == "number"}
         self._names = {plain_name(f.key): f.name for f in schema.features} | {
@@ -58,6 +68,13 @@ class Service:
         self._exact = {*self._roles, *(f.name for f in schema.features)}
         self.form = _form(_instance(schema, self._roles))
         self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
+
+    def warm_up(self) -> None:
+        """Answer a request, so that all is loaded and compiled before a user's."""
+        instance: dict[str, Any] = {feature.name: None for feature in self._fields.features}
+        if log := self._fields.transactions:
+            instance |= dict.fromkeys(self._roles, 1) | {log.time: date.today().isoformat()}
+        self.answer({"instances": [instance]})
 
     def answer(self, body: Any) -> dict[str, Any]:
         """The reply to a request's JSON. Each instance is scored as it would be alone."""
@@ -74,8 +91,13 @@ class Service:
             batch = predictions(observations, network, request, self._schema.columns.id or ID)[0]
             return {"predictions": batch.to_pylist()}
         as_of, schema = parameters.as_of or date.today(), self._schema
+        if schema.log:
+            request = request.model_copy(update={"as_of": as_of, "decimal": "."})
+            return self._from_lines(
+                checked["instances"], network, request, parameters.keep_bad_rows
+            )
         dated = schema.columns.subscriptions is not None
-        schema = schema.with_dates(as_of=as_of) if dated else schema
+        schema = schema.with_outcome(as_of=as_of) if dated else schema
         reply = self._from_fields(
             checked["instances"], schema, network, request, parameters.keep_bad_rows
         )
@@ -112,6 +134,29 @@ class Service:
         notes = list(describe(sum(surprises[1:], surprises[0]), network.manifest))
         return {"predictions": results} | ({"notes": notes} if notes else {})
 
+    def _from_lines(
+        self, lines: list[dict[str, Any]], network: Network, request: Request, in_batch_job: bool
+    ) -> dict[str, Any]:
+        """A prediction for each active customer. Their attributes are those on their last line."""
+        if in_batch_job:
+            raise ChurncastError("keep_bad_rows cannot apply to a log: a lost line changes a risk.")
+        name = self._schema.columns.id
+        assert name is not None
+
+        def part(some: list[dict[str, Any]], names: list[str]) -> list[Part]:
+            table = pa.table({n: self._column(n, [one[n] for one in some]) for n in names})
+            return [MemoryPart("instances", table.schema, table)]
+
+        last = {str(_text(line[name])).strip(): line for line in lines}
+        names = [name, *(feature.name for feature in self._attributes)]
+        attributes = Lookup(part(list(last.values()), names), name) if self._attributes else None
+        source = Source(part(lines, self._fields.names), attributes)
+        table, notes = predict_table(
+            read_input(Flow(), source, self._schema, request), network, request
+        )
+        results = [row | {name: last[row[name]][name]} for row in table.to_pylist()]
+        return {"predictions": results, "as_of": str(request.as_of), "notes": notes}
+
     def _renamed(self, instance: Any) -> Any:
         """An instance's fields under the model's names, matched as a file's columns are."""
         if not isinstance(instance, dict):
@@ -132,8 +177,16 @@ class _Instances(Rows):
         return f"instances[{self.positions[index]}]"
 
 
+def _attributes(schema: Schema) -> list[Feature]:
+    """The features of a log's model that are not derived from the log."""
+    derived = feature_names(schema.log) if schema.log else [f.name for f in schema.features]
+    return [feature for feature in schema.features if feature.name not in derived]
+
+
 def _instance(schema: Schema, roles: Sequence[str]) -> Any:
-    fields: dict[str, Any] = dict.fromkeys(roles, NotRequired[_Text])
+    fields: dict[str, Any] = dict.fromkeys(
+        roles, _Text if schema.transactions else NotRequired[_Text]
+    )
     for feature in schema.features:
         fields[feature.name] = _Number if feature.kind == "number" else _Text
     return TypedDict("Instance", fields)  # type: ignore[operator]

@@ -11,11 +11,13 @@ from churncore.errors import ChurncastError
 from churncore.faults import FaultCounts
 from churncore.manifest import Manifest
 from churncore.observations import Observations, observe, typed_ids
-from churncore.readout import range_notes, read_out
+from churncore.readout import facing_forward, range_notes, read_out
 from churncore.request import Request
-from churncore.schema import ID, Schema
-from churncore.tables.parts import Part, Rows
+from churncore.schema import ID
+from churncore.tables.parts import Rows
+from churncore.tables.pieces import Piece
 from serving.explanations import member_range, reasons
+from serving.inputs import Input
 from serving.network import Inputs, Network
 from serving.surprises import Surprises, count_surprises, describe
 
@@ -27,7 +29,7 @@ class Account:
     rows: int = 0
     unscored: FaultCounts = field(default_factory=FaultCounts)
     surprises: Surprises | None = None
-    pieces: tuple[str, ...] = ()
+    pieces: tuple[Piece, ...] = ()
     """Where a batch job left the predictions."""
 
     def __add__(self, other: "Account") -> "Account":
@@ -60,12 +62,12 @@ def merge_accounts(accounts: Iterable[Account]) -> Account:
 
 
 def predict_rows(
-    rows: Rows, schema: Schema, network: Network, request: Request, several_files: bool = False
+    rows: Rows, table: Input, network: Network, request: Request
 ) -> tuple[pa.RecordBatch, Account]:
     """A prediction for every row. One that cannot be scored says why."""
-    name = schema.columns.id
-    ids = typed_ids(rows, name, several_files)
-    observations, faults = observe(rows, schema, ids, labelled=False)
+    name = table.schema.columns.id
+    ids = typed_ids(rows, name, table.several_files)
+    observations, faults = observe(rows, table.schema, ids, labelled=False)
     id_name = name if name and name in rows.cells.schema.names else ID
     batch, account = predict_observations(observations, network, request, id_name, faults.reasons)
     return batch, account + Account(unscored=faults.count())
@@ -92,27 +94,15 @@ def predictions(
 ) -> tuple[pa.RecordBatch, Inputs]:
     """A prediction for each observation that has no fault, and the network's inputs for those."""
     manifest = network.manifest
+    observations = facing_forward(observations, manifest.table)
     faults = pa.nulls(len(observations), pa.string()) if faults is None else faults
     scored = np.asarray(faults.is_null())
     inputs = network.inputs(observations.where(scored))
-    tenure, left = observations.duration, observations.event
-    columns = read_out(network.curves(inputs), tenure, left, scored, manifest)
+    active = scored & ~observations.event
+    columns = read_out(network.curves(inputs), observations, scored, manifest)
     for asked, add in ((request.spread, member_range), (request.explain, reasons)):
         if asked:
-            columns |= add(network, observations.where(scored & ~left), scored & ~left)
+            columns |= add(network, observations.where(active), active)
     columns["note"] = pc.coalesce(faults, range_notes(observations, manifest))
     ids = {ID if id_name in columns else id_name: observations.batch[ID]}
     return pa.record_batch(ids | columns), inputs
-
-
-def input_notes(schema: Schema, part: Part) -> Iterator[str]:
-    """What is assumed about an input: its as-of date, and the meaning of absent columns."""
-    roles = schema.columns.outcome.columns
-    absent = {role for role, name in roles.items() if not part.find(name)}
-    for role in absent & {"start", "duration"}:
-        yield f"{part.file} has no column {roles[role]!r}, so every tenure is taken as 0."
-    if not (roles.keys() - absent) & {"end", "event", "active"}:
-        name = roles.get("end") or roles["event"]
-        yield f"{part.file} has no column {name!r}, so everyone is taken as active."
-    if schema.columns.subscriptions:
-        yield f"Predictions are as of {schema.columns.subscriptions.as_of}."

@@ -8,6 +8,7 @@ import numpy as np
 
 from churncore.arrays import Ints
 from churncore.manifest import Manifest
+from churncore.transactions.snapshots import GROWING
 from serving.network import Inputs
 
 _SHIFT = 0.3
@@ -65,7 +66,8 @@ def describe(surprises: Surprises, manifest: Manifest) -> Iterator[str]:
     for index, key in enumerate(manifest.table.keys("number")):
         number = statistics.numbers[key]
         yield from if_emptied(key, surprises.empty_numbers[index], number.missing)
-        if shifted(outlying := surprises.outlying_numbers[index], 2 / len(number.quantiles)):
+        outlying, grows = surprises.outlying_numbers[index], manifest.table.log and key in GROWING
+        if shifted(outlying, 2 / len(number.quantiles)) and not grows:
             low, high = number.quantiles[1], number.quantiles[-2]
             yield (
                 f"{names[key]!r} is outside its usual range, {low:g} to {high:g}, in "

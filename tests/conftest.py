@@ -12,7 +12,7 @@ from churncast import jobs, simulation
 from churncore.config import Columns, Config, Settings
 from churncore.tables.sources import open_source
 from churncore.tables.writing import write_table
-from preprocessor.in_memory import prepare
+from preprocessor.steps import prepare
 
 ROOT = Path(__file__).parent.parent
 DATES = {"start": "start_date", "end": "end_date", "active": "active"}

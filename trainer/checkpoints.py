@@ -10,7 +10,7 @@ import numpy as np
 
 from churncore import storage
 from churncore.console import note
-from churncore.drafts import drafting
+from churncore.drafts import write_whole
 from trainer.fit import Fit
 
 # Saving may take this share of the time, which for most models is after every epoch.
@@ -58,10 +58,7 @@ class Checkpoint:
             return
         content = io.BytesIO()
         np.savez(content, allow_pickle=False, identity=self._identity, **self._fit.state())
-        with drafting(self._path) as draft:
-            with storage.create(draft.file) as file:
-                file.write(content.getbuffer())
-            draft.publish_file()
+        write_whole(self._path, content.getvalue())
         self._due = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
 
     def discard(self) -> None:

@@ -14,6 +14,7 @@ _MEMBERS = ((16, 10_000), (8, 50_000), (4, 250_000), (1, np.inf))  # up to how m
 _MOST_RAMPS = 600
 _MOST_ROWS_SEEN = 40_000_000
 _STEPS_IN_AN_EPOCH = 20
+_L2_OF_SNAPSHOTS = 50.0
 
 
 @dataclass(frozen=True)
@@ -65,5 +66,9 @@ def recipe_for(manifest: Manifest, rows: int, events: int, learning: Learning) -
         linear_path=not ample,
         patience=int(np.clip(round(1500 / rows**0.5), 1, 12)),
     )
+    if manifest.table.log:
+        # A customer's snapshots share their past and their outcomes. Most rows repeat another, and
+        # a network that can remember customers learns only those whom it has seen.
+        defaults = replace(defaults, waves=0.0, l2=_L2_OF_SNAPSHOTS, ramps=min(defaults.ramps, 4))
     chosen = model.model_dump(exclude_none=True) | training.model_dump(exclude_none=True)
     return replace(defaults, **chosen)

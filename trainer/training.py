@@ -11,7 +11,7 @@ from churncore.config import Learning
 from churncore.console import progress
 from churncore.manifest import Folders, Manifest, Summary
 from trainer.checkpoints import Checkpoint
-from trainer.dataset import Dataset, from_records
+from trainer.dataset import Dataset, from_observations, from_records
 from trainer.export import build_scorer, export
 from trainer.fit import Epoch, Fit
 from trainer.logs import tensorboard
@@ -22,11 +22,20 @@ _SMALL_STEP = 16_000_000  # multiplications in a forward pass
 
 
 def train(records: str, summary: Summary, folders: Folders, learning: Learning) -> Fit:
-    """Train on a folder of records, with the cluster in `TF_CONFIG` if there is one."""
+    """Train on a folder of records, with the cluster in `TF_CONFIG` if there is one.
+
+    A log is trained on twice: up to its test date, and then to its end. The first fit is given.
+    """
     storage.check_reachable(folders.model)
     choose_threads(summary, learning)
-    splits = read_splits(records, summary, Team.from_environment())
-    return train_on(summary.manifest(), *splits, folders, learning)
+    manifest, team = summary.manifest(), Team.from_environment()
+    splits = read_splits(records, summary, team)
+    if "refit" not in summary.splits:
+        return train_on(manifest, *splits, folders, learning)
+    fit = train_on(manifest, *splits, folders._replace(model=folders.backtest), learning)
+    whole = from_records(records, summary, "refit", team)
+    train_on(manifest, whole, from_observations([], manifest), folders, learning)
+    return fit
 
 
 def choose_threads(summary: Summary, learning: Learning) -> None:

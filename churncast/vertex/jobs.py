@@ -15,6 +15,7 @@ from churncore.errors import ChurncastError, extra
 from churncore.google import explained, grpc_client, project_or_default
 from churncore.manifest import read_manifest, read_summary
 from churncore.records import SUFFIX
+from churncore.request import Request
 
 with extra("gcp"):
     from google.api_core import retry
@@ -102,8 +103,13 @@ class Vertex:
     def predict(self, model: str, source: str, output: str, as_of: date | None) -> str:
         """Score TFRecords, JSON Lines or a BigQuery table with a registered model."""
         name = model if "/" in model else f"{self._parent()}/models/{model}"
-        if as_of and source.endswith(SUFFIX):
-            raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
+        if source.endswith(SUFFIX):
+            Request(as_of=as_of).refuse_dates()
+        elif self.config.data.transactions:
+            raise ChurncastError(
+                "Vertex AI would cut a customer's history between requests. Score a log with "
+                "`churncast predict`, on Dataflow if it is large."
+            )
         # One date for the whole job, even if it runs past midnight.
         parameters = {"as_of": (as_of or date.today()).isoformat(), "keep_bad_rows": True}
         parameters |= self.config.model_dump(include={"horizons", "threshold"}, exclude_none=True)

@@ -134,6 +134,18 @@ class MemoryPart(Part):
             yield Rows(cells, self.file, np.arange(first, first + len(cells)))
 
 
+def whole_table(parts: Sequence[Part], names: Sequence[str]) -> pa.RecordBatch:
+    """These columns of all the parts in one batch. A column whose type varies becomes text."""
+    batches = [rows.cells for part in parts for rows in part.read(names)]
+    if not batches:
+        raise ChurncastError(f"{parts[0].file} has a header but no rows.")
+    kinds = {name: {batch.schema.field(name).type for batch in batches} for name in names}
+    schema = pa.schema(
+        (n, some.pop() if len(some) == 1 else pa.string()) for n, some in kinds.items()
+    )
+    return pa.concat_batches([batch.cast(schema) for batch in batches])
+
+
 def is_text(kind: pa.DataType) -> bool:
     """Whether a column of `Rows` is text, plain or as a dictionary."""
     return bool(kind == pa.string() or pa.types.is_dictionary(kind))

@@ -6,6 +6,7 @@ from churncore import storage
 from churncore.config import Data
 from churncore.errors import ChurncastError
 from churncore.tables.delimited import delimited_parts
+from churncore.tables.joined import Lookup
 from churncore.tables.json_lines import json_lines_parts
 from churncore.tables.parquet import parquet_parts
 from churncore.tables.parts import Part
@@ -45,6 +46,15 @@ def open_source(source: str, project: str | None = None) -> list[Part]:
 
         return bigquery.table_parts(source, project)
     return [part for file in source_files(source) for part in _reader(file)(file)]
+
+
+def open_attributes(source: str | None, id: str | None, project: str | None) -> Lookup | None:
+    """The table of customer attributes, if there is one."""
+    if source is None:
+        return None
+    if id is None:
+        raise ChurncastError(f"{source} cannot be joined, since the model has no id column.")
+    return Lookup(open_source(source, project), id)
 
 
 def source_of(data: Data, project: str | None) -> str:

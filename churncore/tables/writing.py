@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from churncore import storage
+from churncore.drafts import drafting
 from churncore.errors import ChurncastError
 from churncore.parallel import ordered_map
 
@@ -32,6 +33,13 @@ def write_table(path: str, schema: pa.Schema, batches: Batches) -> None:
     writer = writer_for(path)
     with storage.create(path) as file:
         writer(file, schema, batches)
+
+
+def publish_table(path: str, schema: pa.Schema, batches: Batches) -> None:
+    """Write the batches so that a reader sees the old file or the new one, never a part."""
+    with drafting(path) as draft:
+        write_table(draft.file, schema, batches)
+        draft.publish_file()
 
 
 def _write_csv(file: pa.NativeFile, schema: pa.Schema, batches: Batches) -> None:

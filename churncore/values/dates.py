@@ -7,9 +7,11 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churncore.arrays import Floats
 from churncore.errors import ChurncastError
 from churncore.values.text import MISSING_WORDS, Parsed, as_text, parse_distinct
 
@@ -55,6 +57,16 @@ def without_time(column: pa.Array) -> pa.Array:
     text = as_text(column)
     timed = b":" in text.buffers()[2].to_pybytes()
     return pc.replace_substring_regex(text, _TIME, "") if timed else text
+
+
+def hours_of(column: pa.Array) -> Floats:
+    """Each cell's hour of the day as written, or NaN where it has none."""
+    if pa.types.is_timestamp(column.type):
+        return np.asarray(pc.hour(column).to_numpy(zero_copy_only=False), float)
+    found = pc.extract_regex(as_text(column), r"[T ](?P<hour>\d\d?):\d\d[\d:. ]*(?P<half>[aApP]?)")
+    hours = np.asarray(pc.struct_field(found, "hour").cast(pa.float64()))
+    half = np.asarray(pc.utf8_lower(found.field("half")))
+    return np.where(half == "", hours, hours % 12 + 12 * (half == "p"))
 
 
 def parse_dates(column: pa.Array, date_format: str | None) -> Parsed:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from churncore.arrays import Bools
 from churncore.config import DecimalMark
-from churncore.values.text import MISSING_WORDS, Parsed, as_text
+from churncore.values.text import Parsed, as_text, is_missing
 
 _SPACE = r"[ \x{a0}\x{202f}]"
 _CURRENCY = (
@@ -48,7 +48,7 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
             return _finite(pc.if_else(pc.cast(pc.binary_length(text), pa.bool_()), text, None))
 
     valid = pc.match_substring_regex(text, number_pattern(decimal))
-    missing = pc.is_in(pc.utf8_lower(text), pa.array(MISSING_WORDS))
+    missing = is_missing(text)
     text = pc.if_else(valid, text, None)
     bare = pc.replace_substring_regex(text, rf"{_CURRENCY}|[^-−(0-9eE+{decimal}]", "")
     for written, plain in (("−", "-"), ("(", "-"), (",", ".")):

@@ -14,7 +14,7 @@ from churncore.config import DecimalMark
 from churncore.errors import ChurncastError
 from churncore.values.dates import DATE_PATTERN
 from churncore.values.numbers import number_pattern
-from churncore.values.text import MISSING_WORDS, as_category, as_text
+from churncore.values.text import as_category, as_text, is_missing
 
 _DIGITS_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
 _FEW = 100
@@ -110,7 +110,7 @@ def _shapes(cells: pa.Array) -> Ints:
     point, comma = fits(number_pattern(".")), fits(number_pattern(","))
     either = point & comma
     tests = [
-        np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING_WORDS))),
+        np.asarray(is_missing(cells)),
         fits("^09+$"),
         either & fits(r"\."),
         either & fits(","),

@@ -42,6 +42,11 @@ def as_text(column: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
 
 
+def is_missing(text: pa.Array) -> pa.Array:
+    """Which cells of trimmed text stand for no value."""
+    return pc.is_in(pc.utf8_lower(text), pa.array(MISSING_WORDS))
+
+
 def as_category(column: pa.Array) -> pa.Array:
     """Any column as a dictionary of trimmed text, with accents stored one way."""
     coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()

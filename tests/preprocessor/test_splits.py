@@ -6,8 +6,8 @@ from churncast.simulation import AS_OF
 from churncore.config import Columns, Settings, Split
 from churncore.observations import concatenate
 from churncore.tables.parts import MemoryPart
-from preprocessor.in_memory import prepare
 from preprocessor.splits import draws, split_of
+from preprocessor.steps import prepare
 
 IDS = pa.array(map(str, range(40_000)))
 

@@ -1,0 +1,27 @@
+"""The settings of a job."""
+
+from churncore.config.data import Columns, Data, DecimalMark, Durations, Subscriptions, Transactions
+from churncore.config.job import Cloud, Config
+from churncore.config.learning import Learning, Model, Range, Settings, Split, Training, Tuning
+from churncore.config.section import Section, Threshold, Times
+
+__all__ = [
+    "Cloud",
+    "Columns",
+    "Config",
+    "Data",
+    "DecimalMark",
+    "Durations",
+    "Learning",
+    "Model",
+    "Range",
+    "Section",
+    "Settings",
+    "Split",
+    "Subscriptions",
+    "Threshold",
+    "Times",
+    "Training",
+    "Transactions",
+    "Tuning",
+]

@@ -1,0 +1,180 @@
+"""The `data` section: where the customers are, and what their columns mean."""
+
+import re
+from datetime import date
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from churncore.config.section import Count, Product, Section, Share, unless_unset
+
+DecimalMark = Literal[".", ","]
+Days = Annotated[int, Field(ge=1, le=3650)]
+
+
+def _date_if_iso(value: str | float | date) -> str | float | date:
+    is_iso = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value)
+    return date.fromisoformat(str(value)) if is_iso else value
+
+
+Parameter = Annotated[str | int | float | date, AfterValidator(_date_if_iso)]
+
+
+class Subscriptions(Section):
+    """Customers with a start date and, if they have left, an end date. Times are in days."""
+
+    start: str
+    """Column of start dates."""
+    end: str
+    """Column of end dates, empty for those still active."""
+    active: str | None = None
+    """Column that says who is still active. It is checked against the end date."""
+    as_of: date | None = None
+    """The day on which the data was taken. Default: the latest start, or end of a leaver."""
+    observed_from: Annotated[date | str | None, Field(union_mode="left_to_right")] = None
+    """The date, or a column of dates, from which an end would have been recorded."""
+
+    @property
+    def unit(self) -> str:
+        """The unit of every time."""
+        return "days"
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that define the outcome, by role."""
+        roles = self.model_dump(include={"start", "end", "active", "observed_from"})
+        return {role: name for role, name in roles.items() if isinstance(name, str)}
+
+
+class Durations(Section):
+    """Customers with a length of stay and a flag for those who have left."""
+
+    duration: str
+    """Column of times from the start until leaving, or until now."""
+    event: str
+    """Column that says who has left."""
+    entry: str | None = None
+    """Column of the times from which each customer was observed."""
+    censor_time: str | None = unless_unset()
+    """Column of the times up to which an end would have been seen, for leavers too."""
+    unit: str = ""
+    """The unit of every time, such as `months`. It picks round default buckets."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that define the outcome, by role."""
+        return self.model_dump(exclude={"unit"}, exclude_none=True)
+
+
+class Transactions(Section):
+    """A log with a row for each purchase or line item. Times are in days."""
+
+    time: str
+    """Column of dates or timestamps."""
+    amount: Product | None = None
+    """Column of amounts, or a product such as `quantity * price`. Returns are negative."""
+    order: str | None = None
+    """Column that groups line items into one transaction."""
+    window: Days | None = None
+    """The days without a transaction that count as churn. Default: as `windows` recommends."""
+    lookback: Days | None = None
+    """The days that features look back, and in which active customers bought. Default: the window."""
+    step: Days | None = None
+    """The days between snapshots. Default: a quarter of the window, and at most 30."""
+    as_of: date | None = None
+    """The log's last whole day. Default: its last day, or the one before if that is unfinished."""
+    observed_from: date | None = None
+    """The day from which the log is complete. Default: its first day."""
+
+    @property
+    def unit(self) -> str:
+        """The unit of every time."""
+        return "days"
+
+    @property
+    def factors(self) -> list[str]:
+        """The columns in the amount."""
+        return [factor for factor in self.amount or () if isinstance(factor, str)]
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The columns that define a transaction, by role."""
+        roles = ("amount", "price", "third factor", "fourth factor")
+        own = self.model_dump(include={"time", "order"}, exclude_none=True)
+        return own | dict(zip(roles, self.factors, strict=False))
+
+
+class Columns(Section):
+    """What the columns of a table mean."""
+
+    id: str | None = None
+    """Column that names the customer. Default: the row's position."""
+    subscriptions: Subscriptions | None = None
+    durations: Durations | None = None
+    transactions: Transactions | None = unless_unset()
+    features: list[str] | None = None
+    """Columns to learn from. Default: every usable column that is not in `exclude`."""
+    exclude: list[str] = []
+    """Columns never to learn from."""
+    categorical: list[str] = []
+    """Columns of numbers that are really codes."""
+    left_values: list[str] = []
+    """Words in the `event` or `active` column that mean that the customer has left."""
+    active_values: list[str] = []
+    """Words in that column that mean still active."""
+    date_format: str | None = None
+    """Such as `%d/%m/%Y`. Needed only where the dates are ambiguous."""
+    decimal: DecimalMark | None = None
+    """The decimal mark. Needed only where the numbers are ambiguous."""
+    max_bad_share: Share = 0.01
+    """The share of bad rows past which a job stops."""
+
+    @model_validator(mode="after")
+    def _has_one_outcome(self) -> Self:
+        if sum(map(bool, (self.subscriptions, self.durations, self.transactions))) != 1:
+            raise ValueError(
+                "give exactly one of `subscriptions: {start: ..., end: ...}`, "
+                "`durations: {duration: ..., event: ...}` and `transactions: {time: ...}`"
+            )
+        if self.transactions and self.id is None:
+            raise ValueError("name the `id` column, which says whose each transaction is")
+        if len(set(self.outcome.columns.values())) < len(self.outcome.columns):
+            raise ValueError(f"each of {', '.join(self.outcome.columns)} needs its own column")
+        return self
+
+    @property
+    def outcome(self) -> Subscriptions | Durations | Transactions:
+        """Whichever kind of outcome was given."""
+        outcome = self.subscriptions or self.durations or self.transactions
+        assert outcome is not None
+        return outcome
+
+
+class Data(Columns):
+    """Where the customers are, and what their columns mean."""
+
+    source: str | None = None
+    """A file, a folder, a glob, or `bq://project.dataset.table`."""
+    query: str | None = None
+    """BigQuery SQL, in place of `source`."""
+    parameters: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Parameter] = {}
+    """Values for the query's `@names`."""
+    maximum_bytes_billed: Count | None = None
+    """The most that the query may scan."""
+    customers: str | None = None
+    """A table of customer attributes, which is joined by `id`."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.source is None) == (self.query is None):
+            raise ValueError("give exactly one of `source` and `query`")
+        if self.id is None and (self.source or "bq://").startswith("bq://"):
+            raise ValueError("name the `id` column, since BigQuery's rows have no position")
+        if self.id is None and self.customers:
+            raise ValueError("name the `id` column, by which `customers` is joined")
+        return self
+
+    @property
+    def columns(self) -> Columns:
+        """The meanings alone."""
+        return Columns(**self.model_dump(include=set(Columns.model_fields)))

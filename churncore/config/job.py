@@ -1,0 +1,45 @@
+"""A whole config file."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from churncore.config.data import Data
+from churncore.config.learning import Settings, Tuning
+from churncore.config.section import Count, Section
+
+
+class Cloud(Section):
+    """Where Google Cloud jobs run, and on what."""
+
+    project: str | None = None
+    """The project that is billed. Default: that of the credentials."""
+    region: Annotated[str, Field(pattern=r"^[a-z]+(-[a-z]+)+\d+$")] = "us-central1"
+    name: str = "churncast"
+    """What jobs, models and endpoints are called."""
+    image: str | None = None
+    """A container image built from the Dockerfile."""
+    service_account: str | None = None
+    machine_type: str = "n1-standard-8"
+    accelerator_type: str | None = None
+    """A GPU for each training machine, such as `NVIDIA_TESLA_T4`."""
+    workers: Count = 1
+    """Machines in a training or a batch prediction job."""
+    parallel_trials: Count = 2
+    serving_machine_type: str = "n1-standard-2"
+
+
+class Config(Settings):
+    """A whole job."""
+
+    data: Data
+    tuning: Tuning = Tuning()
+    cloud: Cloud = Cloud()
+    beam: dict[str, Any] = {}
+    """Beam's pipeline options, such as `runner`."""
+    predictions: str | None = None
+    """Where `run` writes them: a file or a table. Default: `predictions.csv` in `output`."""
+    overwrite: bool = False
+    """Replace a BigQuery table of predictions that is already there."""
+    output: str = "runs/churn"
+    """The folder for records, the model and its results."""

@@ -1,0 +1,150 @@
+"""The sections that shape a model, wherever its data comes from."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from churncore.config.section import MAX_INTERVALS, Count, Section, Threshold, Times
+from churncore.errors import suggestion
+
+
+class Split(Section):
+    """Shares of the customers kept out of training, chosen by a seeded hash of the id."""
+
+    validation: Annotated[float, Field(ge=0, lt=1)] = 0.15
+    """For early stopping and tuning."""
+    test: Annotated[float, Field(ge=0, lt=1)] = 0.15
+    """For evaluation alone."""
+    out_of_time: date | None = None
+    """Train on what was known on this day, and test on what happened after it."""
+
+    @model_validator(mode="after")
+    def _leaves_training_rows(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test must add up to less than 1")
+        return self
+
+
+class Model(Section):
+    """The network. What is left unset follows the data's size."""
+
+    kind: Literal["flexible", "proportional"] = "flexible"
+    """`proportional` is one risk score on a free baseline."""
+    members: Annotated[int, Field(ge=1, le=64)] | None = None
+    """How many networks are averaged."""
+    hidden: Annotated[list[Annotated[int, Field(ge=1, le=4096)]], Field(max_length=8)] | None = None
+    """Widths of the hidden layers. `[]` gives an additive model."""
+    waves: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Share of the first layer's units that are periodic. The others are ReLUs."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """Share of hidden units dropped in training."""
+    l2: Annotated[float, Field(ge=0)] | None = None
+    """Weight of half the squared weights, against the likelihood summed over the rows."""
+    ramps: Annotated[int, Field(ge=0, le=32)] | None = None
+    """Piecewise-linear pieces in the encoding of each number."""
+
+
+class Training(Section):
+    """The schedule. What is left unset follows the data's size."""
+
+    epochs: Count | None = None
+    """The most passes over the training split."""
+    batch_size: Count | None = None
+    """Rows in each step."""
+    learning_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Adam's step size."""
+    early_stopping: bool = True
+    """Keep the weights that did best on held-out customers, and stop when they stop improving."""
+
+
+_TUNABLE: dict[str, type[Section]] = {"model": Model, "training": Training}
+
+
+class Learning(Section):
+    """How a model is learnt from records."""
+
+    model: Model = Model()
+    training: Training = Training()
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Fixes the split and the training."""
+
+    def changed(self, settings: Mapping[str, Any]) -> Self:
+        """A copy with other values for keys such as `model.l2`."""
+        sections = {name: getattr(self, name).model_dump() for name in _TUNABLE}
+        for key, value in settings.items():
+            section, _, name = key.partition(".")
+            sections[section][name] = value
+        return self.model_copy(update={n: _TUNABLE[n](**values) for n, values in sections.items()})
+
+
+class Range(Section):
+    """The values from `low` to `high`."""
+
+    low: float
+    high: float
+    log: bool = False
+    """Search evenly on a log scale."""
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must be at most high, and above 0 on a log scale")
+        return self
+
+
+class Tuning(Section):
+    """The search of `churncast tune`."""
+
+    trials: Count = 20
+    """How many sets of settings to try. The first is the config as it stands."""
+    space: Annotated[
+        dict[str, Range | Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)
+    ] = {
+        "model.hidden": [[64], [128], [64, 64], [96, 48], [128, 96]],
+        "model.waves": [0, 0.25, 0.5],
+        "model.l2": Range(low=0.1, high=30, log=True),
+        "model.dropout": [0, 0.1, 0.3, 0.5],
+        "model.ramps": [2, 4, 8, 16],
+        "training.learning_rate": Range(low=1e-3, high=2e-2, log=True),
+    }
+    """For keys under `model` and `training`: a list of choices, or `{low: , high: , log: }`."""
+
+    @model_validator(mode="after")
+    def _holds_valid_settings(self) -> Self:
+        keys = self.tunable()
+        for key, choice in self.space.items():
+            if key not in keys:
+                raise ValueError(f"space: unknown key {key!r}. {suggestion(key, keys)}")
+            for value in choice if isinstance(choice, list) else (choice.low, choice.high):
+                try:
+                    Learning().changed({key: value})
+                except ValidationError as error:
+                    fault = error.errors()[0]["msg"]
+                    raise ValueError(f"space: {key} cannot be {value}. {fault}") from None
+        return self
+
+    @staticmethod
+    def tunable() -> list[str]:
+        """The keys that a space may have."""
+        return [f"{name}.{key}" for name, kind in _TUNABLE.items() for key in kind.model_fields]
+
+    @staticmethod
+    def is_whole(key: str) -> bool:
+        """Whether a key takes only whole numbers."""
+        return key in ("model.members", "model.ramps", "training.epochs", "training.batch_size")
+
+
+class Settings(Learning):
+    """Everything about a model that does not say where files are."""
+
+    intervals: Annotated[int, Field(ge=1, le=MAX_INTERVALS)] | Times = 24
+    """The model's grid: about how many intervals, or a list of their upper edges."""
+    buckets: Times | None = None
+    """Edges of the predicted class. Default: the intervals if listed, else a few round values."""
+    horizons: Times | None = None
+    """Where curves are read out. Default: the bucket edges."""
+    threshold: Threshold = 0.5
+    """A customer's bucket is the first in which their survival falls to this."""
+    split: Split = Split()

@@ -1,0 +1,58 @@
+"""What all sections of a config share."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from churncore.errors import suggestion
+
+MAX_INTERVALS = 500
+
+
+def _increasing(times: list[float]) -> list[float]:
+    if sorted(set(times)) != times or len({f"{time:g}" for time in times}) < len(times):
+        raise ValueError("list the times in increasing order, each once")
+    return times
+
+
+def _factors(value: Any) -> Any:
+    if isinstance(value, str):
+        return [factor.strip() for factor in value.replace(" × ", " * ").split(" * ")]
+    return value if isinstance(value, list) else [value]
+
+
+def unless_unset(default: Any = None) -> Any:
+    """A field that stored files lack unless it is set, so that older ones keep their checksums."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
+Times = Annotated[
+    list[Annotated[float, Field(gt=0, lt=1e12)]],
+    Field(min_length=1, max_length=MAX_INTERVALS),
+    AfterValidator(_increasing),
+]
+Threshold = Annotated[float, Field(gt=0, lt=1)]
+Count = Annotated[int, Field(ge=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Product = Annotated[
+    list[Annotated[float | str, Field(union_mode="left_to_right")]],
+    BeforeValidator(_factors),
+    Field(min_length=1, max_length=4),
+]
+"""A number or a column, or several multiplied, as in `quantity * price`."""
+
+
+class Section(BaseModel):
+    """A group of settings that refuses unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggestion(str(key), cls.model_fields)}")
+        return values

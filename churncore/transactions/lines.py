@@ -1,0 +1,48 @@
+"""A log's rows, parsed into lines: customer, day, amount, order and the other columns."""
+
+import numpy as np
+import pyarrow as pa
+
+from churncore.faults import Faults
+from churncore.outcomes import OutcomeReader
+from churncore.schema import ID, Schema
+from churncore.tables.parts import Rows
+from churncore.values.dates import day_of
+from churncore.values.text import as_category, as_text, is_missing
+
+# No feature's key starts with an underscore.
+DAY, AMOUNT, ORDER = "_day", "_amount", "_order"
+
+
+def parse_lines(rows: Rows, log: Schema) -> tuple[pa.RecordBatch, Faults]:
+    """The usable rows as lines, and the faults of the others."""
+    settings, name = log.transactions, log.columns.id
+    assert settings is not None
+    assert name is not None
+    faults = Faults(rows)
+    reader, ids = OutcomeReader(log, faults, labelled=True), as_category(rows.cells[name])
+    faults.add(np.asarray(is_missing(ids.dictionary).take(ids.indices)), "no customer", name)
+
+    day = reader.dates(settings.time)
+    faults.add(np.isnan(day), "missing time", settings.time, "Mend or remove the row.")
+    if settings.as_of:
+        faults.add(day > day_of(settings.as_of), "after as_of", settings.time)
+    amount = np.ones(len(rows))
+    for factor in settings.amount or ():
+        amount *= reader.numbers(factor) if isinstance(factor, str) else factor
+
+    columns = {
+        ID: ids.dictionary_decode(),
+        DAY: np.nan_to_num(day).astype(np.int32),
+        AMOUNT: np.nan_to_num(amount),
+    }
+    if settings.order:
+        columns[ORDER] = as_text(rows.cells[settings.order])
+    for feature in log.features:
+        if feature.kind == "number":
+            cure = "Empty the cell, or list the column in data.categorical or data.exclude."
+            columns[feature.key] = reader.numbers(feature.name, cure)
+        else:
+            columns[feature.key] = as_category(rows.cells[feature.name]).dictionary_decode()
+    lines = pa.record_batch(columns)
+    return (lines if faults.usable.all() else lines.filter(faults.usable)), faults
