@@ -27,7 +27,8 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11,<3.14",
     packages=find_packages(include=[*PACKAGES, *(f"{package}.*" for package in PACKAGES)]),
-    package_data={package: ["py.typed"] for package in PACKAGES},
+    package_data={"churncast.report": ["templates/*.html"]}
+    | {package: ["py.typed"] for package in PACKAGES},
     install_requires=[
         "apache-beam>=2.79",
         "charset-normalizer>=3.4",

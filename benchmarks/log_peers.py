@@ -1,8 +1,11 @@
 """Other ways to score a log. Each takes `customer`, `day` and `amount`, in pandas."""
 
+from contextlib import redirect_stdout, suppress
+
 import numpy as np
 import pandas as pd
 from lifetimes import BetaGeoFitter
+from lifetimes.utils import ConvergenceError
 from lightgbm import LGBMClassifier
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from xgboost import XGBClassifier
@@ -15,7 +18,9 @@ GRID = {
 }
 
 
-def by_groupby_apply(log: pd.DataFrame, dates: list[int], window: int, lookback: int) -> pd.DataFrame:
+def by_groupby_apply(
+    log: pd.DataFrame, dates: list[int], window: int, lookback: int
+) -> pd.DataFrame:
     """The notebook's way: a copy of the log for each date, and a Python call for each snapshot."""
 
     def snapshot(rows: pd.DataFrame) -> pd.DataFrame | None:
@@ -81,10 +86,15 @@ def scores(log: pd.DataFrame, date: int, window: int, lookback: int) -> dict[str
 
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
     search = GridSearchCV(XGBClassifier(), GRID, scoring="roc_auc", cv=folds)
-    light = LGBMClassifier(n_estimators=200, learning_rate=0.03, num_leaves=8, min_child_samples=50, verbose=-1)
+    light = LGBMClassifier(
+        n_estimators=200, learning_rate=0.03, num_leaves=8, min_child_samples=50, verbose=-1
+    )
     rich = rich_features(log, date, 10_000)
     summary = rich["days"] - 1, (rich["age"] - rich["recency"]) / 7, rich["age"] / 7
-    buying = BetaGeoFitter(0.001).fit(*summary)
+    for penalty in (0, 0.001, 0.01, 0.1):  # the least that converges
+        with suppress(ConvergenceError), redirect_stdout(None), np.errstate(all="ignore"):
+            buying = BetaGeoFitter(penalty).fit(*summary)
+            break
     return {
         "recency": rich["recency"],
         "nine features, XGBoost": boosted(nine_features, search),

@@ -22,7 +22,12 @@ LOGS = {
         (0.724, 0.2102),
     ),
     "online_retail.parquet": (
-        {"id": "CustomerID", "time": "InvoiceDate", "amount": "Quantity * UnitPrice", "order": "InvoiceNo"},
+        {
+            "id": "CustomerID",
+            "time": "InvoiceDate",
+            "amount": "Quantity * UnitPrice",
+            "order": "InvoiceNo",
+        },
         ("2011-09-09", 90, 120),
         (0.744, 0.1910),
     ),
@@ -36,13 +41,17 @@ def read(path: Path, roles: dict[str, str]) -> tuple[pd.DataFrame, pd.DataFrame]
     else:
         raw = pd.read_csv(path, sep=r"\s+", parse_dates=[roles["time"]])
     day = (raw[roles["time"]].dt.normalize() - pd.Timestamp(0)).dt.days
-    lines = pd.DataFrame({"customer": raw[roles["id"]], "day": day, "amount": raw.eval(roles["amount"])})
+    lines = pd.DataFrame(
+        {"customer": raw[roles["id"]], "day": day, "amount": raw.eval(roles["amount"])}
+    )
     lines["order"] = raw[roles["order"]] if "order" in roles else raw.index
     orders = lines.groupby(["customer", "day", "order"], as_index=False)["amount"].sum()
     return raw, orders[orders["amount"] >= 0]
 
 
-def ours(raw: pd.DataFrame, roles: dict[str, str], window: int, lookback: int, seed: int) -> pd.Series:
+def ours(
+    raw: pd.DataFrame, roles: dict[str, str], window: int, lookback: int, seed: int
+) -> pd.Series:
     """The predictions of a whole default run on a file that ends at the date."""
     with tempfile.TemporaryDirectory() as folder:
         raw.to_parquet(f"{folder}/log.parquet")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from churncore.errors import ChurncastError
 
 if TYPE_CHECKING:
-    from churncast import metrics, simulation
+    from churncast import decisions, metrics, simulation
     from churncast.estimator import SurvivalEstimator
-    from churncast.jobs import run
+    from churncast.jobs import decide, run
     from churncast.model import Model, fit, load
 
 __version__ = "0.1.0"
@@ -16,6 +16,8 @@ __all__ = [
     "ChurncastError",
     "Model",
     "SurvivalEstimator",
+    "decide",
+    "decisions",
     "fit",
     "load",
     "metrics",
@@ -27,6 +29,7 @@ __all__ = [
 _HOMES = {
     "Model": "model",
     "SurvivalEstimator": "estimator",
+    "decide": "jobs",
     "fit": "model",
     "load": "model",
     "run": "jobs",

@@ -1,15 +1,29 @@
 """The `churncast` command. Each command imports its work only after its arguments are checked."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import churncast
-from churncast.cli_options import WITH_BEAM_FLAGS, AsOf, BeamFlags, ConfigPath, Customers, Overrides
+from churncast.cli_options import (
+    WITH_BEAM_FLAGS,
+    AsOf,
+    BeamFlags,
+    ConfigPath,
+    Customers,
+    DateFormat,
+    Decimal,
+    Json,
+    ModelPath,
+    Overrides,
+)
 from churncast.vertex import cli as vertex
 from churncore.config_file import load_config, validated
 from churncore.console import command
+
+if TYPE_CHECKING:
+    from churncore.request import Request
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -56,7 +70,7 @@ def init(
 
 @app.command(context_settings=WITH_BEAM_FLAGS)
 def run(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides = None) -> None:
-    """Preprocess, train, evaluate and predict."""
+    """Preprocess, train, evaluate, predict and report."""
     config = load_config(path, overrides or ())
     from churncast import jobs, printing
 
@@ -118,7 +132,7 @@ def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
 
 @app.command(context_settings=WITH_BEAM_FLAGS)
 def predict(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")],
+    model: ModelPath,
     source: Annotated[str, typer.Argument(metavar="INPUT", help="A table or TFRecords.")],
     output: Annotated[
         str, typer.Argument(metavar="OUTPUT", help=".csv, .parquet, .jsonl or bq://.")
@@ -137,12 +151,11 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the three features that raise each risk most.")
     ] = False,
-    date_format: Annotated[str | None, typer.Option(help="Where dates are ambiguous.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="Where numbers are ambiguous.")] = None,
+    date_format: DateFormat = None,
+    decimal: Decimal = None,
 ) -> None:
     """Predict for every row of a table."""
     from churncast import jobs
-    from churncore.request import Request
 
     options = {
         "horizons": None if horizons is None else horizons.split(","),
@@ -157,12 +170,68 @@ def predict(
         model,
         source,
         output,
-        validated(Request, options, "predict"),
+        _request(**options),
         flags or (),
         overwrite,
         customers,
     )
     print(output)
+
+
+@app.command()
+def decide(path: ConfigPath, overrides: Overrides = None) -> None:
+    """List whom to contact, by expected gain."""
+    config = load_config(path, overrides or ())
+    from churncast import jobs, printing
+
+    print(printing.decided_text(jobs.decide(config)))
+
+
+@app.command()
+def compare(
+    champion: Annotated[str, typer.Argument(metavar="MODEL", help="The champion's folder.")],
+    challenger: Annotated[str, typer.Argument(metavar="MODEL", help="The challenger's.")],
+    source: Annotated[
+        str, typer.Argument(metavar="INPUT", help="A table or a log, with outcomes.")
+    ],
+    horizon: Annotated[float | None, typer.Option(help="Default: the champion's first.")] = None,
+    value: Annotated[float | None, typer.Option(help="What keeping a customer is worth.")] = None,
+    cost: Annotated[float | None, typer.Option(help="What a contact costs.")] = None,
+    save_rate: Annotated[
+        float | None, typer.Option(help="The share of leavers that it keeps.")
+    ] = None,
+    customers: Customers = None,
+    as_of: AsOf = None,
+    date_format: DateFormat = None,
+    decimal: Decimal = None,
+    json: Json = False,
+) -> None:
+    """Compare two models on the same customers, layer by layer."""
+    from churncast import comparison, printing
+
+    request = _request(as_of=as_of, date_format=date_format, decimal=decimal)
+    costs = comparison.costs_of(value, cost, save_rate)
+    found = comparison.compare((champion, challenger), source, customers, request, horizon, costs)
+    print(found.model_dump_json(indent=1) if json else printing.comparison_text(found))
+
+
+@app.command()
+def monitor(
+    model: ModelPath,
+    source: Annotated[str, typer.Argument(metavar="INPUT", help="A later table or log.")],
+    customers: Customers = None,
+    as_of: AsOf = None,
+    date_format: DateFormat = None,
+    decimal: Decimal = None,
+    json: Json = False,
+) -> None:
+    """Look for drift. Exits with 3 if there is some, and with 4 if the model has got worse."""
+    from churncast import monitoring, printing
+
+    request = _request(as_of=as_of, date_format=date_format, decimal=decimal)
+    watch = monitoring.monitor(model, source, customers, request)
+    print(watch.model_dump_json(indent=1) if json else printing.watch_text(watch))
+    raise typer.Exit(watch.status)
 
 
 @app.command()
@@ -200,6 +269,12 @@ def simulate(
     kind = "transactions" if transactions else "durations" if durations else "subscriptions"
     demo.simulate(output, rows, seed, kind, truth)
     print(output)
+
+
+def _request(**options: object) -> "Request":
+    from churncore.request import Request
+
+    return validated(Request, options, "")
 
 
 def main() -> None:

@@ -10,6 +10,10 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as training.epochs=3."),
 ]
 AsOf = Annotated[str | None, typer.Option(help="The day of the data, as YYYY-MM-DD.")]
+DateFormat = Annotated[str | None, typer.Option(help="Where dates are ambiguous.")]
+Decimal = Annotated[str | None, typer.Option(help="Where numbers are ambiguous.")]
+Json = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
+ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")]
 Customers = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="The attributes, if the model has data.customers."),

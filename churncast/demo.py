@@ -22,6 +22,12 @@ data:
   subscriptions: {start: start_date, end: end_date, active: active}
 buckets: [30, 90, 180, 365, 730]
 horizons: [30, 90, 365]
+decision:
+  horizon: 90
+  value: {margin: monthly_fee, per: month}
+  cost: 25
+  save_rate: 0.3
+  budget: 25000
 output: .
 """
 

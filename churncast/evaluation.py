@@ -1,161 +1,213 @@
-"""How well a model's curves fit the test split, each score beside Kaplan-Meier's."""
+"""A model on its test split: the curves, and the layers at each horizon. This is `metrics.json`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from churncore.arrays import Bools, Floats
-from churncore.curves import Curves, Remaining
-from churncore.kaplan_meier import StepCurve, grid_hazards, kaplan_meier
-from churncore.labels import build_labels
+from churncast.cases import Cases, Cohort
+from churncast.curve_scores import CurveScores, score_curves
+from churncast.decisions.binning import Information, information_value
+from churncast.decisions.ranking import CAP
+from churncast.decisions.rules import Costs
+from churncast.importance import permutation_importance
+from churncast.layers import (
+    CalibrationLayer,
+    DecisionLayer,
+    RankingLayer,
+    Slicing,
+    calibration_layer,
+    can_be_judged,
+    decision_layer,
+    ranking_layer,
+)
+from churncast.rivals import Rivals, codes_among
+from churncore.arrays import Floats, Ints
+from churncore.console import progress
+from churncore.curves import Curves
+from churncore.errors import ChurncastError, suggestion
 from churncore.manifest import Manifest
-from churncore.metrics import brier_scores, concordance, integrated, negative_log_likelihoods
-from churncore.observations import Observations
-from churncore.schema import Stored
+from churncore.observations import Observations, concatenate
+from churncore.parallel import ordered_map
+from churncore.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Feature
+from churncore.transactions.snapshots import RECENCY
 
-_BRIER_TIMES = 20
-_BRIER_RANGE = (0.05, 0.85)
-_ROWS_AT_ONCE = 65_536
+if TYPE_CHECKING:
+    from serving.network import Network
 
-
-class Pair(Stored):
-    """One score for the model and for Kaplan-Meier. It is null where the data cannot give it."""
-
-    model: float | None
-    kaplan_meier: float | None
-
-    @classmethod
-    def of(cls, model: float, plain: float) -> "Pair":
-        """A pair in which NaN has become null."""
-        first, second = (None if np.isnan(score) else float(score) for score in (model, plain))
-        return cls(model=first, kaplan_meier=second)
+METRICS = "metrics.json"
+_SEGMENTS, _VALUES_IN_A_SEGMENT, _BANDS = 2, 12, 4
+_Layers = tuple[RankingLayer, CalibrationLayer, DecisionLayer | None]
 
 
-class LookBack(Stored):
-    """`churn_<h>` as it would have been given h before the as-of date, against what followed."""
+class Metrics(CurveScores):
+    """Horizons are keys, written as in the predictions' columns. One with too few cases is absent."""
 
-    customers: int
-    left: int
-    expected: Pair
-    brier: Pair
-
-
-class Metrics(Stored):
-    """The contents of `metrics.json`. Horizons are keys, written as in the predictions' columns."""
-
-    rows: int
-    events: int
-    negative_log_likelihood: Pair
-    concordance: Pair
-    integrated_brier: Pair
-    brier_range: tuple[float, float] | None
-    """The times over which the Brier score is integrated."""
-    brier: dict[str, Pair]
-    churn: dict[str, LookBack]
-    importance: dict[str, float] = {}
+    model: str
+    """The identity of the model that was scored."""
+    importance: dict[str, float]
     """Permutation importance on the validation split, so that acting on it leaves the test fair."""
+    information_value: dict[str, Information]
+    ranking: dict[str, RankingLayer]
+    calibration: dict[str, CalibrationLayer]
+    decision: dict[str, DecisionLayer]
 
 
 @dataclass(frozen=True)
-class _Plain:
-    """Kaplan-Meier's curve from the training split, the same for everyone."""
+class Questions:
+    """What the config asks of an evaluation."""
 
-    curve: StepCurve
-
-    def staying(self, since: Floats, until: Floats | float) -> Floats:
-        before = np.where(since > 0, self.curve(since), 1)
-        after = np.broadcast_to(self.curve(until), before.shape)
-        return np.divide(after, before, out=np.zeros(len(before)), where=before > 0).clip(0, 1)
+    seed: int
+    segments: Sequence[str] | None = None
+    cap: float | None = None
+    costs: Costs | None = None
 
 
-def evaluate_curves(
-    test: Observations, log_survival: Floats, train: Observations, manifest: Manifest
+@dataclass(frozen=True)
+class _Scored:
+    """The test split without its features, which may be too large to hold."""
+
+    cohort: Cohort
+    log_survival: Floats
+    for_rivals: Floats
+    segments: Ints
+
+
+def evaluate(
+    network: "Network",
+    train: Observations,
+    validation: Observations | None,
+    test: Iterable[Observations],
+    questions: Questions,
 ) -> Metrics:
-    """Score log S on the grid, which has a column for each of the test observations."""
-    grid = manifest.intervals
-    curves = Curves.on_grid(grid, log_survival)
-    plain = _Plain(kaplan_meier(train.duration, train.event, train.entry))
-    label_sums = _summed(train, grid, lambda labels, _: labels)
-    plain_logs = np.cumsum(np.log1p(-grid_hazards(label_sums, grid)))[None]
-    likelihoods = (
-        _summed(
-            test, grid, lambda labels, rows: negative_log_likelihoods(labels, log_survival.T[rows])
-        ),
-        _summed(test, grid, lambda labels, _: negative_log_likelihoods(labels, plain_logs)),
-    )
+    """Score a model on batches of the test split, given samples of the other two."""
+    manifest, cap = network.manifest, questions.cap or CAP
+    schema = manifest.table
+    importance = permutation_importance(network, validation, questions.seed) if validation else {}
+    segments, rivals = _segments(manifest, importance, questions.segments), Rivals(train, manifest)
+    scored = _scored(network, test, rivals, segments)
+    curves = Curves.on_grid(manifest.intervals, scored.log_survival)
+    chosen_on = Cohort.of(validation, schema) if validation else None
+    their_curves = network.curves(network.inputs(validation)) if validation else curves
 
-    risk = -Remaining.after(curves, np.zeros(len(test))).lifetime(grid[-1])
-    ranked = concordance(test.duration, test.event, risk, test.entry)
-    stays = test.duration[test.event]
-    times = stays
-    if len(stays):
-        first, last = np.quantile(stays, _BRIER_RANGE)
-        times = np.unique(np.linspace(first, last, _BRIER_TIMES))
-    at_horizons = zip(
-        manifest.horizons, *_briers(test, curves, plain, manifest.horizons), strict=True
-    )
+    def judge(horizon: float) -> _Layers | None:
+        cases = scored.cohort.cases(horizon)
+        model, decision = cases.scored(cases.risk(curves, schema)), None
+        advance(1, "")
+        if not can_be_judged(model):
+            return None
+        theirs = {n: cases.scored(s) for n, s in rivals.scores(cases, scored.for_rivals).items()}
+        slicings = _slicings(cases, scored, segments, manifest)
+        if chosen_on:
+            earlier = chosen_on.cases(horizon)
+            if can_be_judged(own := earlier.scored(earlier.risk(their_curves, schema))):
+                decision = decision_layer(own, model, cap, questions.costs)
+        return (
+            ranking_layer(model, theirs, slicings, cap),
+            calibration_layer(model, slicings),
+            decision,
+        )
+
+    with progress("Judging", len(manifest.horizons), "horizons") as advance:
+        judged = zip(manifest.horizons, ordered_map(judge, manifest.horizons), strict=True)
+        layers = {f"{horizon:g}": found for horizon, found in judged if found}
     return Metrics(
-        rows=len(test),
-        events=len(stays),
-        negative_log_likelihood=Pair.of(*(float(total) / len(test) for total in likelihoods)),
-        concordance=Pair.of(ranked, ranked if np.isnan(ranked) else 0.5),
-        integrated_brier=Pair.of(
-            *(integrated(s, times) for s in _briers(test, curves, plain, times))
+        **dict(score_curves(scored.cohort, scored.log_survival, train, manifest)),
+        model=manifest.identity,
+        importance=importance,
+        information_value=_information(
+            concatenate([train, validation] if validation else [train]), manifest
         ),
-        brier_range=(times[0], times[-1]) if len(times) else None,
-        brier={f"{horizon:g}": Pair.of(*scores) for horizon, *scores in at_horizons},
-        churn={
-            f"{horizon:g}": _look_back(test, curves, plain, horizon)
-            for horizon in manifest.horizons
-            if _active_before(test, horizon).any()
-        },
+        ranking={key: found[0] for key, found in layers.items()},
+        calibration={key: found[1] for key, found in layers.items()},
+        decision={key: found[2] for key, found in layers.items() if found[2]},
     )
 
 
-def _summed(
-    observations: Observations, grid: Sequence[float], term: Callable[[Floats, slice], Floats]
-) -> Floats:
-    """The sum over the rows of a function of their labels, which are too large to hold at once."""
-    entry, duration, event = observations.entry, observations.duration, observations.event
-    blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(entry), _ROWS_AT_ONCE))
-    terms = (term(build_labels(entry[r], duration[r], event[r], grid), r) for r in blocks)
-    return np.asarray(sum(values.sum(axis=0, dtype=float) for values in terms))
+def segment_features(manifest: Manifest, names: Sequence[str]) -> list[Feature]:
+    """The features that a config names as segments."""
+    categories = {f.name: f for f in manifest.table.features if f.kind == "category"}
+    for name in (name for name in names if name not in categories):
+        cure = suggestion(name, categories) if categories else "The model has none."
+        raise ChurncastError(f"segments: {name!r} is not a category among the features. {cure}")
+    return [categories[name] for name in names]
 
 
-def _briers(
-    test: Observations, curves: Curves, plain: _Plain, times: Floats | Sequence[float]
-) -> tuple[Floats, Floats]:
-    # Records hold float32, and a duration must still tie with the time that it equals.
-    at = np.asarray(times, np.float32).astype(float)
-    known = None if np.isnan(test.censor_time).any() else test.censor_time
-    entered = curves.log_survival(test.entry)
-
-    def scores(staying: Callable[[float], Floats]) -> Floats:
-        survival = np.array([staying(time) for time in at]).reshape(len(at), len(test)).T
-        return brier_scores(test.duration, test.event, survival, at, test.entry, known)
-
-    return (
-        scores(lambda time: np.exp(np.minimum(curves.log_survival(time) - entered, 0))),
-        scores(lambda time: plain.staying(test.entry, time)),
-    )
+def _segments(
+    manifest: Manifest, importance: dict[str, float], asked: Sequence[str] | None
+) -> dict[Feature, list[str]]:
+    """The features to break the scores down by, each with its commonest values."""
+    values = {
+        f: list(manifest.statistics.categories.get(f.key, ())) for f in manifest.table.features
+    }
+    short = [feature for feature, own in values.items() if 1 < len(own) <= _VALUES_IN_A_SEGMENT]
+    short.sort(key=lambda feature: -importance.get(feature.name, 0))
+    chosen = short[:_SEGMENTS] if asked is None else segment_features(manifest, asked)
+    return {feature: values[feature][:_VALUES_IN_A_SEGMENT] for feature in chosen}
 
 
-def _active_before(test: Observations, horizon: float) -> Bools:
-    then = test.censor_time - horizon
-    return np.asarray((then >= test.entry) & ((test.duration > then) | (then == 0)))
+def _scored(
+    network: "Network",
+    test: Iterable[Observations],
+    rivals: Rivals,
+    segments: dict[Feature, list[str]],
+) -> _Scored:
+    def score(some: Observations) -> tuple[Observations, Floats, Floats, Ints]:
+        codes = [
+            codes_among(some.batch[feature.key], values) for feature, values in segments.items()
+        ]
+        advance(len(some), "")
+        return (
+            Observations(some.batch.select([ID, ENTRY, DURATION, EVENT, CENSOR_TIME])),
+            network.log_survival(network.inputs(some)),
+            rivals.of_features(some),
+            np.array(codes, np.int8).reshape(len(segments), len(some)),
+        )
+
+    with progress("Scoring the test split", None, "rows") as advance:
+        outcomes, logs, theirs, codes = zip(*ordered_map(score, test), strict=True)
+    cohort = Cohort.of(concatenate(list(outcomes)), network.manifest.table)
+    return _Scored(cohort, np.hstack(logs), np.vstack(theirs), np.hstack(codes))
 
 
-def _look_back(test: Observations, curves: Curves, plain: _Plain, horizon: float) -> LookBack:
-    active = _active_before(test, horizon)
-    then, left = test.censor_time[active] - horizon, test.event[active]
-    risks = (
-        Remaining.after(curves.where(active), then).churn(horizon),
-        1 - plain.staying(then, then + horizon),
-    )
-    return LookBack(
-        customers=len(left),
-        left=int(left.sum()),
-        expected=Pair.of(*(risk.sum() for risk in risks)),
-        brier=Pair.of(*(float(np.mean((left - risk) ** 2)) for risk in risks)),
-    )
+def _slicings(
+    cases: Cases, scored: _Scored, segments: dict[Feature, list[str]], manifest: Manifest
+) -> dict[str, Slicing]:
+    schema = manifest.table
+    slicings = {
+        feature.name: Slicing(
+            [*(value or "(missing)" for value in values), "(other)"], codes[cases.rows]
+        )
+        for (feature, values), codes in zip(segments.items(), scored.segments, strict=True)
+    }
+    times = scored.for_rivals[cases.rows, -1] if schema.log else cases.tenure
+    starts = np.unique(np.quantile(times, np.arange(_BANDS) / _BANDS, method="lower"))
+    names = [f"from {start:.4g}" for start in starts]
+    slicings[RECENCY if schema.log else "tenure"] = Slicing(names, np.digitize(times, starts[1:]))
+    if not np.isnan(cases.ago).any():
+        negated, codes = np.unique(-cases.ago, return_inverse=True)
+        as_of = schema.as_of
+        names = [
+            f"from {as_of + timedelta(days=t)}" if as_of else f"{-t:g} before the end"
+            for t in negated.tolist()
+        ]
+        slicings["period"] = Slicing(names, codes)
+    return slicings
+
+
+def _information(sample: Observations, manifest: Manifest) -> dict[str, Information]:
+    """Each feature against who has left, or for a log against churn within the window."""
+    schema = manifest.table
+    columns = {feature.name: feature.key for feature in schema.features}
+    if schema.log:
+        cases = Cohort.of(sample, schema).cases(schema.windows[0])
+        sample, churned = sample.take(cases.rows), cases.churned
+    else:
+        columns[schema.columns.outcome.columns.get("duration", "tenure")] = DURATION
+        churned = sample.event
+    if churned.all() or not churned.any():
+        return {}
+    found = ordered_map(lambda key: information_value(sample.batch[key], churned), columns.values())
+    return dict(sorted(zip(columns, found, strict=True), key=lambda pair: -pair[1].iv))

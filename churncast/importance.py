@@ -28,7 +28,7 @@ def permutation_importance(
     random = np.random.default_rng(seed)
     order = random.permutation(len(customers))
     picks = order[:size] if size < len(order) else np.tile(order, min(size // len(order), 10))
-    sample = Observations(customers.batch.take(picks))
+    sample = customers.take(picks)
     inputs, donors = network.inputs(sample), random.permutation(len(picks))
     labels = build_labels(sample.entry, sample.duration, sample.event, grid)
 

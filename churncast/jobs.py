@@ -3,18 +3,20 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
-import numpy as np
-
-from churncast.evaluation import Metrics, evaluate_curves
-from churncast.importance import permutation_importance
+from churncast.actions import ACTIONS, PLAN, Plan, choose_customers
+from churncast.baselines import baseline_of
+from churncast.decisions.rules import Costs
+from churncast.evaluation import METRICS, Metrics, Questions, segment_features
+from churncast.evaluation import evaluate as evaluate_network
+from churncast.inputs import checked_horizon, request_for
+from churncast.trained import Trained
 from churncore import storage
 from churncore.config import Config
 from churncore.config_file import load_config, validated
 from churncore.console import note
-from churncore.drafts import claim, is_claimed, write_whole
+from churncore.drafts import claim, is_claimed, locked, write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import (
     MANIFEST,
@@ -22,18 +24,22 @@ from churncore.manifest import (
     Folders,
     Summary,
     as_json,
+    model_at,
     read_manifest,
+    read_result,
     read_summary,
-    result_folder,
 )
-from churncore.observations import concatenate
-from churncore.request import Request
+from churncore.outlook import OUTLOOK, Outlook
+from churncore.request import Request, WithOutlook
 from churncore.runners import Runner
 from churncore.tables.sources import open_attributes, open_source, source_of
+from churncore.tables.writing import publish_table
 from preprocessor.first_pass import Job
 from serving.destinations import Destination
 
-_BATCHES_SHUFFLED = 16
+REPORT, _PREDICTIONS = "report.html", "predictions.csv"
+
+AnyConfig = Config | Mapping[str, Any] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -45,50 +51,52 @@ class Run:
     """None where there is no test split."""
     model: str
     predictions: str
+    report: str
 
 
-def run(
-    config: Config | Mapping[str, Any] | str | os.PathLike[str], beam_flags: Sequence[str] = ()
-) -> Run:
-    """Preprocess, train, evaluate and predict, from a config file or its contents."""
-    if isinstance(config, Mapping):
-        config = validated(Config, config, "config")
-    elif not isinstance(config, Config):
-        config = load_config(config)
+@dataclass(frozen=True)
+class Decided:
+    """A plan, and where its list and its report are."""
+
+    plan: Plan
+    actions: str
+    report: str | None
+
+
+def run(config: AnyConfig, beam_flags: Sequence[str] = ()) -> Run:
+    """Preprocess, train, evaluate, predict and report, from a config file or its contents."""
+    config = _loaded(config)
     data, runner, project = config.data, Runner.of(config.beam, beam_flags), config.cloud.project
     if runner.only_stages:
         raise ChurncastError("A template holds one pipeline. Stage `preprocess` or `predict`.")
-    output = config.predictions or storage.join(config.output, "predictions.csv")
+    output = config.predictions or storage.join(config.output, _PREDICTIONS)
     destination = Destination.checked(output, data.source, runner, project, config.overwrite)
-    source = source_of(data, project)
-    summary = _preprocess(source, config, runner)
-    assert summary is not None
-    metrics_file = claim(config.output, "metrics.json")
-    if not config.predictions:
-        claim(config.output, "predictions.csv")
-    model = train(config)
-    if summary.splits["test"].rows:
-        metrics = evaluate(config)
-    else:
-        metrics = None
-        note("The test split is empty, so the model is not evaluated.")
-        write_whole(metrics_file, '{"rows": 0}\n')
-    _predict(model, source, data.customers, destination, request_for(config), runner)
-    return Run(summary, metrics, model, output)
-
-
-def request_for(config: Config) -> Request:
-    """How a config's own source is read for prediction. A log's unfinished last day counts."""
-    data, dated = config.data, config.data.subscriptions or config.data.transactions
-    return Request(
-        as_of=dated.as_of if dated else None, date_format=data.date_format, decimal=data.decimal
-    )
+    _check_places(config, runner)
+    with locked(config.output):
+        names = METRICS, REPORT, OUTLOOK, *([] if config.predictions else [_PREDICTIONS])
+        metrics_file, _, outlook, *_ = (claim(config.output, name) for name in names)
+        source = source_of(data, project)
+        summary = _preprocess(source, config, runner)
+        assert summary is not None
+        model = train(config)
+        plan = choose_customers(config, source, _mixed(config)).plan if config.decision else None
+        if summary.splits["test"].rows:
+            metrics = _evaluate(config, plan)
+        else:
+            metrics = None
+            note("The test split is empty, so the model is not evaluated.")
+            write_whole(metrics_file, '{"rows": 0}\n')
+        request = WithOutlook(**dict(request_for(config)), outlook=outlook)
+        _predict(model, source, data.customers, destination, request, runner)
+        return Run(summary, metrics, model, output, _report(config, summary, plan))
 
 
 def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None:
     """Write the records. There is no summary if the job is only staged, as a template."""
-    source = source_of(config.data, config.cloud.project)
-    return _preprocess(source, config, Runner.of(config.beam, beam_flags))
+    runner = Runner.of(config.beam, beam_flags)
+    _check_places(config, runner)
+    with locked(config.output):
+        return _preprocess(source_of(config.data, config.cloud.project), config, runner)
 
 
 def job_for(source: str, config: Config) -> Job:
@@ -98,11 +106,98 @@ def job_for(source: str, config: Config) -> Job:
     return Job.of(open_source(source, project), data.columns, config, attributes)
 
 
+def train(config: Config) -> str:
+    """Train on the records, and give the model's folder."""
+    records, folders = storage.join(config.output, "data"), Folders.within(config.output)
+    with locked(config.output):
+        summary = read_summary(records, config)
+        segment_features(summary.manifest(), config.segments or ())
+        if config.decision and config.decision.horizon:
+            checked_horizon(config.decision.horizon, summary.manifest(), "decision.horizon")
+
+        from trainer import training
+
+        training.train(records, summary, folders, config)
+        _add_baseline(config, summary)
+    return folders.model
+
+
+def evaluate(config: Config) -> Metrics:
+    """Score the model on the test split, and write `metrics.json` and the report."""
+    with locked(config.output):
+        summary, plan = read_summary(storage.join(config.output, "data"), config), _plan(config)
+        metrics = _evaluate(config, plan)
+        if read_manifest(Folders.within(config.output).model).baseline is None:
+            _add_baseline(config, summary)
+        _report(config, summary, plan)
+    return metrics
+
+
+def decide(config: AnyConfig) -> Decided:
+    """Write `actions.csv` and `decision.json`, and bring the report up to date."""
+    config = _loaded(config)
+    if config.decision is None:
+        raise ChurncastError(
+            "The config needs a section such as `decision: {value: 400, cost: 10, save_rate: 0.3}`."
+        )
+    manifest = read_manifest(Folders.within(config.output).model)
+    with locked(config.output):
+        actions, plan_file = (claim(config.output, name) for name in (ACTIONS, PLAN))
+        choice = choose_customers(
+            config, source_of(config.data, config.cloud.project), _mixed(config)
+        )
+        for text in choice.notes:
+            note(text)
+        table = choice.actions()
+        publish_table(actions, table.schema, table.to_batches())
+        write_whole(plan_file, as_json(choice.plan))
+        summary = read_result(Summary, storage.join(config.output, "data", "summary.json"))
+        current = summary and summary.fingerprint() == manifest.trained_on
+        report = _report(config, summary, choice.plan) if summary and current else None
+    return Decided(choice.plan, actions, report)
+
+
+def predict(
+    model: str,
+    source: str,
+    output: str,
+    request: Request,
+    beam_flags: Sequence[str] = (),
+    overwrite: bool = False,
+    customers: str | None = None,
+) -> None:
+    """Write a prediction for every row of `source` to a file or a BigQuery table."""
+    runner = Runner(tuple(beam_flags))
+    destination = Destination.checked(output, source, runner, runner.option("project"), overwrite)
+    _predict(model, source, customers, destination, request, runner)
+
+
+def serve(model: str, host: str, port: int) -> None:
+    """Answer HTTP requests until stopped."""
+    folder, manifest = model_at(model)
+
+    from serving import http
+    from serving.network import load_network
+
+    http.serve(load_network(folder, manifest), host, port)
+
+
+def _loaded(config: AnyConfig) -> Config:
+    if isinstance(config, Mapping):
+        return validated(Config, config, "config")
+    return config if isinstance(config, Config) else load_config(config)
+
+
+def _check_places(config: Config, runner: Runner) -> None:
+    """What can be known before a query is run and billed."""
+    source, output = config.data.source, config.output
+    runner.refuse_local(source, output, config.data.customers)
+    storage.check_reachable(output)
+    if storage.is_file(output) or (source and storage.lies_in(output, source)):
+        raise ChurncastError(f"output, {output}, must be a folder outside the source.")
+
+
 def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
-    runner.refuse_local(source, config.output, config.data.customers)
-    storage.check_reachable(config.output)
-    if storage.is_file(config.output) or storage.lies_in(config.output, source):
-        raise ChurncastError(f"output, {config.output}, must be a folder outside the source.")
     job = job_for(source, config)
 
     from preprocessor import pipeline
@@ -119,65 +214,76 @@ def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
     return summary
 
 
-def train(config: Config) -> str:
-    """Train on the records, and give the model's folder."""
-    records, folders = storage.join(config.output, "data"), Folders.within(config.output)
-    summary = read_summary(records, config)
+def _add_baseline(config: Config, summary: Summary) -> None:
+    from serving.network import load_network
 
-    from trainer import training
+    trained, (folder, manifest) = Trained.within(config.output, summary), model_at(config.output)
+    customers, validation = (
+        trained.sample("refit" if "refit" in summary.splits else "train"),
+        trained.sample("validation"),
+    )
+    assert customers is not None
+    horizon = (config.decision and config.decision.horizon) or manifest.horizons[0]
+    unseen = (trained.network, validation) if validation else None
+    baseline = baseline_of(load_network(folder, manifest), customers, unseen, horizon)
+    write_whole(
+        storage.join(folder, MANIFEST), as_json(manifest.model_copy(update={"baseline": baseline}))
+    )
 
-    training.train(records, summary, folders, config)
-    return folders.model
 
-
-def evaluate(config: Config) -> Metrics:
-    """Score the model on the test split, and write `metrics.json`."""
-    records, folders = storage.join(config.output, "data"), Folders.within(config.output)
-    summary = read_summary(records, config)
-    model = folders.backtest if "refit" in summary.splits else folders.model
-    manifest = read_manifest(model)
+def _evaluate(config: Config, plan: Plan | None) -> Metrics:
+    summary = read_summary(storage.join(config.output, "data"), config)
     if not summary.splits["test"].rows:
         raise ChurncastError("The test split is empty. Raise split.test, and run again.")
-    if manifest.trained_on != summary.fingerprint():
-        raise ChurncastError(
-            f"{model} was trained on other records, whose training split may hold these test "
-            "customers. Run `churncast train` again."
-        )
-    manifest = Request(horizons=config.horizons).applied_to(manifest)
-
-    from serving.network import load_network
-    from serving.record_files import read_records
-
-    network = load_network(model, manifest)
-    outcomes, logs = [], []
-    for some in read_records(summary.paths(records, "test"), manifest.table):
-        logs.append(network.log_survival(network.inputs(some)))
-        outcomes.append(some.outcomes())
-    trained = concatenate(list(read_records(summary.paths(records, "train"), None)))
-    metrics = evaluate_curves(concatenate(outcomes), np.hstack(logs), trained, manifest)
-    if shards := summary.paths(records, "validation"):
-        some = concatenate(list(islice(read_records(shards, manifest.table), _BATCHES_SHUFFLED)))
-        importance = permutation_importance(network, some, config.seed)
-        metrics = metrics.model_copy(update={"importance": importance})
-    write_whole(claim(config.output, "metrics.json"), as_json(metrics))
+    decision = config.decision
+    horizons = {
+        *summary.manifest().horizons,
+        *([decision.horizon] if decision and decision.horizon else []),
+    }
+    trained, path = (
+        Trained.within(config.output, summary, sorted(horizons)),
+        claim(config.output, METRICS),
+    )
+    questions = Questions(
+        config.seed, config.segments, decision.max_fpr if decision else None, _costs(config, plan)
+    )
+    train = trained.sample("train")
+    assert train is not None
+    metrics = evaluate_network(
+        trained.network, train, trained.sample("validation"), trained.batches("test"), questions
+    )
+    write_whole(path, as_json(metrics))
     return metrics
 
 
-def predict(
-    model: str,
-    source: str,
-    output: str,
-    request: Request,
-    beam_flags: Sequence[str] = (),
-    overwrite: bool = False,
-    customers: str | None = None,
-) -> None:
-    """Write a prediction for every row of `source` to a file or a BigQuery table."""
-    runner = Runner(tuple(beam_flags))
-    destination = Destination.checked(output, source, runner, runner.option("project"), overwrite)
-    _predict(
-        result_folder(model, "model", MANIFEST), source, customers, destination, request, runner
-    )
+def _costs(config: Config, plan: Plan | None) -> Costs | None:
+    """The config's costs where they are plain numbers, and else the average customer's."""
+    match config.decision and (
+        config.decision.value,
+        config.decision.cost,
+        config.decision.save_rate,
+    ):
+        case [float(value)], [float(cost)], float(save_rate):
+            return Costs(value, cost, save_rate)
+    return plan.costs if plan and config.decision else None
+
+
+def _mixed(config: Config) -> list[str]:
+    """The segments whose mix a plan shows."""
+    manifest = read_manifest(Folders.within(config.output).model)
+    short = [
+        f.name
+        for f in manifest.table.features
+        if 1 < len(manifest.statistics.categories.get(f.key, ())) <= 12
+    ]
+    return short[:2] if config.segments is None else config.segments
+
+
+def _plan(config: Config) -> Plan | None:
+    """What `decide` last found, if it was with the present model."""
+    plan = read_result(Plan, storage.join(config.output, PLAN))
+    identity = read_manifest(Folders.within(config.output).model).identity
+    return plan if plan and plan.outlook.model == identity else None
 
 
 def _predict(
@@ -189,19 +295,27 @@ def _predict(
     runner: Runner,
 ) -> None:
     runner.refuse_local(model, source, customers)
-    manifest = request.applied_to(read_manifest(model))
+    folder, manifest = model_at(model)
 
     from serving import batch
 
-    batch.predict(batch.Job(model, manifest, request, source, destination, customers), runner)
+    job = batch.Job(folder, request.applied_to(manifest), request, source, destination, customers)
+    batch.predict(job, runner)
 
 
-def serve(model: str, host: str, port: int) -> None:
-    """Answer HTTP requests until stopped."""
-    model = result_folder(model, "model", MANIFEST)
-    manifest = read_manifest(model)
+def _report(config: Config, summary: Summary, plan: Plan | None) -> str:
+    """Write the report from those results in the output folder that are the present model's."""
+    from churncast.report import churn
 
-    from serving import http
-    from serving.network import load_network
-
-    http.serve(load_network(model, manifest), host, port)
+    tested, (_, manifest) = Trained.within(config.output, summary).manifest, model_at(config.output)
+    metrics = read_result(Metrics, storage.join(config.output, METRICS))
+    outlook = plan.outlook if plan else read_result(Outlook, storage.join(config.output, OUTLOOK))
+    results = churn.Results(
+        summary,
+        manifest,
+        metrics if metrics and metrics.model == tested.identity else None,
+        outlook if outlook and outlook.model == manifest.identity else None,
+        plan,
+    )
+    write_whole(path := claim(config.output, REPORT), churn.page(results))
+    return path

@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from churncast.baselines import baseline_of
 from churncast.frames import as_part, like
 from churncast.importance import permutation_importance
+from churncast.trained import like_everyone
 from churncore.arrays import Floats
 from churncore.config import Columns, Durations, Settings, Subscriptions, Transactions
 from churncore.config_file import validated
@@ -18,7 +20,8 @@ from churncore.console import note
 from churncore.curves import Curves, Remaining
 from churncore.errors import ChurncastError, suggestion
 from churncore.flows import Flow
-from churncore.manifest import MANIFEST, Manifest, read_manifest, result_folder
+from churncore.manifest import Manifest, model_at
+from churncore.observations import concatenate
 from churncore.request import Request
 from churncore.tables.joined import Lookup
 from churncore.tables.parts import Part
@@ -30,6 +33,7 @@ from serving.network import Network, load_network
 from serving.surprises import count_surprises, describe
 from trainer.dataset import from_observations
 from trainer.export import build_scorer, export
+from trainer.finishing import finished
 from trainer.fit import Fit
 from trainer.training import run_to_end
 
@@ -155,13 +159,20 @@ def fit(frame: Any, customers: Any = None, **options: Any) -> Model:
     train, validation = (from_observations(splits[s], manifest) for s in ("train", "validation"))
     training = Fit(manifest, train, validation, settings)
     run_to_end(training)
-    return Model(Network(build_scorer(training.network, manifest), manifest))
+    manifest = finished(manifest, training, settings)
+    network = Network(build_scorer(training.network, manifest), manifest)
+    known, unseen = (
+        like_everyone(concatenate(splits[s]), manifest) for s in ("train", "validation")
+    )
+    baseline = baseline_of(
+        network, known, (network, unseen) if unseen else None, manifest.horizons[0]
+    )
+    return Model(replace(network, manifest=manifest.model_copy(update={"baseline": baseline})))
 
 
 def load(path: Path) -> Model:
     """The model in a model folder, or in the output folder around it."""
-    folder = result_folder(os.fspath(path), "model", MANIFEST)
-    return Model(load_network(folder, read_manifest(folder)))
+    return Model(load_network(*model_at(os.fspath(path))))
 
 
 def _attributes(customers: Any, columns: Columns) -> Lookup | None:

@@ -1,16 +1,22 @@
 """Results as a few lines of text."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from churncast.evaluation import Metrics, Pair
-from churncast.jobs import Run
-from churncast.tuning import Tuned
+from churncast.report.pages import figure, interval
 from churncore.console import printable
-from churncore.manifest import Summary
 
 if TYPE_CHECKING:
+    from churncast.comparison import Comparison
+    from churncast.curve_scores import Pair
+    from churncast.evaluation import Metrics
+    from churncast.jobs import Decided, Run
+    from churncast.monitoring import Change, Drift, Watch
+    from churncast.tuning import Tuned
     from churncast.windows import Choice
+    from churncore.manifest import Summary
 
 _SHOWN = 5
 
@@ -27,7 +33,7 @@ def summary_text(summary: Summary) -> str:
     )
 
 
-def windows_text(choice: "Choice") -> str:
+def windows_text(choice: Choice) -> str:
     """The window table, and the recommendation."""
     windows = choice.windows
 
@@ -66,10 +72,19 @@ def metrics_text(metrics: Metrics) -> str:
     for horizon, back in metrics.churn.items():
         rows.append(row(f"Brier score of churn_{horizon}", back.brier))
         rows.append(row(f"  leavers expected ({back.left:,} left)", back.expected, digits=0))
+    ranked = [
+        [
+            f"churn_{horizon}",
+            *(figure(one.roc_auc.value) for one in (layer.model, *layer.rivals.values())),
+            f"no better than {' or '.join(layer.no_better_than)}" * bool(layer.no_better_than),
+        ]
+        for horizon, layer in metrics.ranking.items()
+    ]
+    rivals = next((list(layer.rivals) for layer in metrics.ranking.values()), [])
     important = [[printable(name), f"{rise:.4f}"] for name, rise in metrics.importance.items()]
     head = ["Most important features", "rise in loss when shuffled"]
-    tables = [rows, [head, *important[:_SHOWN]]] if important else [rows]
-    return "\n\n".join(map(table_text, tables))
+    tables = rows, [["ROC-AUC", "model", *rivals, ""], *ranked], [head, *important[:_SHOWN]]
+    return "\n\n".join(table_text(table) for table in tables if len(table) > 1)
 
 
 def tuned_text(tuned: Tuned) -> str:
@@ -91,13 +106,87 @@ def tuned_text(tuned: Tuned) -> str:
 def run_text(run: Run) -> str:
     """What a whole job found, and where its results are."""
     blocks = [summary_text(run.summary), metrics_text(run.metrics) if run.metrics else None]
-    blocks.append(f"Model:       {run.model}\nPredictions: {run.predictions}")
+    blocks.append(
+        f"Model:       {run.model}\nPredictions: {run.predictions}\nReport:      {run.report}"
+    )
     return "\n\n".join(filter(None, blocks))
+
+
+def decided_text(decided: Decided) -> str:
+    """The policy beside contacting nobody and everybody."""
+    plan = decided.plan
+    rows = [
+        ["Contacting", "customers", "cost", "expected saves", "net gain", "break-even save rate"]
+    ]
+    for name, one in zip(
+        ("the chosen", "nobody", "everybody"), vars(plan.portfolio).values(), strict=True
+    ):
+        money = (figure(amount, "money") for amount in (one.cost, one.expected_saves, one.net_gain))
+        rows.append([name, f"{one.contacted:,}", *money, figure(one.break_even_save_rate, ".1%")])
+    return (
+        f"{table_text(rows)}\n\n"
+        f"{plan.held_out:,} more are listed with the action `holdout`. Do not contact them.\n"
+        f"Actions: {decided.actions}" + (f"\nReport:  {decided.report}" if decided.report else "")
+    )
+
+
+def comparison_text(found: Comparison) -> str:
+    """Each layer's figures for both models."""
+    rows = [["", "champion", "challenger", "difference (95% interval)", "better"]]
+    for layer, figures in found.layers.items():
+        rows.append([layer.capitalize(), "", "", "", ""])
+        for name, one in figures.items():
+            both = (figure(value, ".4f") for value in (one.champion, one.challenger))
+            rows.append([f"  {name}", *both, interval(one.difference, "+.4f"), one.better or ""])
+    return (
+        f"churn_{found.horizon:g}: {found.cases:,} cases, of which {found.churned:,} churned\n\n"
+        f"{table_text(rows)}\n\nThe challenger also makes {found.overlap:.0%} of the champion's contacts."
+    )
+
+
+def watch_text(watch: Watch) -> str:
+    """Each kind of change, with ALARM beside those that call for action."""
+
+    def drifted(name: str, drift: Drift) -> list[str]:
+        return [
+            f"  {printable(name)}",
+            f"{drift.psi:.3f}",
+            f"{drift.p_value:.2g}",
+            "ALARM" * drift.alarm,
+        ]
+
+    def changed(name: str, change: Change | None, form: str) -> list[str]:
+        if change is None:
+            return [name, "", "not enough outcomes have matured", ""]
+        return [
+            name,
+            figure(change.expected, form),
+            interval(change.now, form),
+            "ALARM" * change.alarm,
+        ]
+
+    alarms = sum(drift.alarm for drift in watch.features.values())
+    features = [drifted(*pair) for pair in watch.features.items()][: max(alarms, _SHOWN)]
+    drifts = [
+        [f"Drift, in {watch.active:,} active customers", "PSI", "p-value", ""],
+        [f"Features: {alarms} of {len(watch.features)} have shifted", "", "", ""],
+        *features,
+        ["Scores", "", "", ""],
+        drifted(f"churn_{watch.horizon:g}", watch.scores),
+    ]
+    changes = [
+        ["", "expected", "now", ""],
+        changed(f"Action rate: risk from {watch.threshold:.1%}", watch.action_rate, ".1%"),
+        changed("Ranking: ROC-AUC", watch.ranking, ".3f"),
+        changed("Calibration: churn rate", watch.calibration, ".1%"),
+    ]
+    return f"{table_text(drifts)}\n\n{table_text(changes)}"
 
 
 def table_text(rows: Sequence[Sequence[str]]) -> str:
     """Aligned columns: the first to the left, the others to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+        for row in rows
     )

@@ -11,6 +11,7 @@ import yaml
 from churncast import jobs
 from churncore import storage
 from churncore.config import Config, Learning
+from churncore.config_file import with_paths
 from churncore.drafts import write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import SUMMARY, read_summary
@@ -72,20 +73,11 @@ def _write_trials(trials: "list[Trial]", path: str) -> None:
 
 def _config_text(config: Config, folder: str) -> str:
     """The config as a file in `folder`, to which its paths are relative."""
-    values = config.model_dump(mode="json", exclude_defaults=True, exclude={"tuning"})
-    values = {"data": values.pop("data")} | values | {"output": config.output}
-    data = values["data"]
-    for section, key in (
-        (data, "source"),
-        (data, "customers"),
-        (values, "output"),
-        (values, "predictions"),
-    ):
-        if "://" not in section.get(key, "://"):
-            local = "://" not in folder
-            section[key] = (
-                os.path.relpath(section[key], folder) if local else os.path.abspath(section[key])
-            )
+    moved = with_paths(
+        config, os.path.abspath if "://" in folder else lambda path: os.path.relpath(path, folder)
+    )
+    values = moved.model_dump(mode="json", exclude_defaults=True, exclude={"tuning"})
+    values = {"data": values.pop("data")} | values | {"output": moved.output}
     return "# The best trial of `churncast tune`.\n" + yaml.safe_dump(
         values, sort_keys=False, allow_unicode=True, default_flow_style=None
     )

@@ -1,7 +1,7 @@
 """Settings from YAML and from `--set KEY=VALUE`, with errors that name the key."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import yaml
@@ -51,16 +51,22 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
     config = validated(Config, overridden(values, overrides), file)
     scheme, separator, folder = os.path.dirname(file).rpartition("://")
 
-    def resolved(location: str | None) -> str | None:
-        if location is None or "://" in location:
-            return location
+    def resolved(location: str) -> str:
         whole = os.path.normpath(os.path.join(folder, os.path.expanduser(location)))
         return whole if os.path.isabs(whole) else scheme + separator + whole
 
-    tables = {key: resolved(getattr(config.data, key)) for key in ("source", "customers")}
-    data = config.data.model_copy(update=tables)
-    places = {"output": resolved(config.output), "predictions": resolved(config.predictions)}
-    return config.model_copy(update={"data": data, **places})
+    return with_paths(config, resolved)
+
+
+def with_paths(section: M, change: Callable[[str], str]) -> M:
+    """The settings with a change made to each local path."""
+    changed: dict[str, Any] = {}
+    for key, value in section:
+        if isinstance(value, BaseModel):
+            changed[key] = with_paths(value, change)
+        elif key in getattr(section, "PATHS", ()) and isinstance(value, str) and "://" not in value:
+            changed[key] = change(value)
+    return section.model_copy(update=changed)
 
 
 def overridden(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:

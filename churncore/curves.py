@@ -38,6 +38,10 @@ class Curves:
         """The curves that the mask picks."""
         return self if mask.all() else Curves(self.knots, self.logs.compress(mask, axis=1))
 
+    def take(self, indices: Ints) -> "Curves":
+        """The curves at these indices."""
+        return Curves(self.knots, self.logs.take(indices, axis=1))
+
     def log_survival(self, time: Floats | float) -> Floats:
         """Log S at one time for all, or at a time for each customer."""
         stretch = np.searchsorted(self.knots[1:-1], time)
@@ -76,8 +80,8 @@ class Remaining:
         """The chance of leaving within `horizon`."""
         return 0 - np.expm1(self.log_survival(horizon))
 
-    def lifetime(self, limit: float) -> Floats:
-        """The mean further lifetime, counted up to `limit`: the area under the curve."""
+    def lifetime(self, limit: float, discount: float = 0) -> Floats:
+        """The mean further lifetime up to `limit`: the area under the curve, discounted at a rate."""
         knots, logs = self.curves.knots, self.curves.logs
         tenure = self.tenure.astype(logs.dtype)
         area, still = np.zeros_like(tenure), np.ones_like(tenure)
@@ -87,7 +91,9 @@ class Remaining:
             until = np.full_like(tenure, limit) if last else np.clip(upper - tenure, 0, limit)
             span, reached = until - reached, until
             # The floor keeps 0 / 0 away where the hazard is nil.
-            rate = np.maximum((logs[stretch] - logs[stretch + 1]) / (upper - lower), 1e-20)
+            rate = (
+                np.maximum((logs[stretch] - logs[stretch + 1]) / (upper - lower), 1e-20) + discount
+            )
             leaving = still * -np.expm1(-rate * span)
             area += leaving / rate
             still -= leaving

@@ -1,6 +1,7 @@
 """Results are written beside their place and moved into it only when they are whole."""
 
 import json
+import os
 import posixpath
 import re
 import uuid
@@ -11,6 +12,7 @@ from dataclasses import dataclass, field
 from churncore import storage
 from churncore.errors import ChurncastError
 
+_LOCK = ".churncast.lock"
 _INVENTORY, _CLAIMS = ".churncast-files.json", ".churncast-results.json"
 
 
@@ -75,6 +77,27 @@ def drafting(target: str | Draft) -> Iterator[Draft]:
         storage.delete(draft.folder)
         raise
     draft.discard()
+
+
+@contextmanager
+def locked(folder: str) -> Iterator[None]:
+    """Keep other runs out of a local output folder. The system frees it if this one is killed."""
+    if "://" in folder:
+        yield
+        return
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(os.path.realpath(os.path.join(folder, _LOCK)), timeout=0, is_singleton=True)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ChurncastError(
+            f"Another run is writing to {folder}. Wait for it, or choose another output folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def claim(folder: str, name: str) -> str:

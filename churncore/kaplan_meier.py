@@ -22,6 +22,10 @@ class StepCurve:
         """The curve at these times. A step at a time itself counts."""
         return np.append(1.0, self.values)[np.searchsorted(self.times, times, "right")]
 
+    def before(self, times: ArrayLike) -> Floats:
+        """The curve just before these times."""
+        return np.append(1.0, self.values)[np.searchsorted(self.times, times)]
+
 
 def at_risk(times: Floats, duration: Floats, entry: Floats | None = None) -> Ints:
     """How many have entry < t <= duration. An entry of 0 is at risk at 0 too."""

@@ -5,15 +5,18 @@ import json
 import os
 import posixpath
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from churncore import storage
+from churncore.baseline import Baseline
 from churncore.config import Config
 from churncore.config.section import unless_unset
 from churncore.errors import ChurncastError
+from churncore.recalibration import Recalibration
 from churncore.schema import Schema, Stored
 from churncore.statistics import Statistics
 
@@ -61,6 +64,18 @@ class Manifest(Stored):
     """The earliest entry and the longest duration in the training split."""
     table: Schema
     statistics: Statistics
+    weights: tuple[float, float] = (1, 1)
+    """Of those who stayed and those who left, where the table was sampled by outcome."""
+    recalibration: Recalibration | None = None
+    """It is part of the SavedModel already."""
+    losses: list[tuple[float, float | None]] = []
+    """For each epoch: on the rows trained on, and on those held out."""
+    baseline: Baseline | None = None
+
+    @property
+    def identity(self) -> str:
+        """What tells this training from any other."""
+        return _digest(repr((self.trained_on, self.losses, self.recalibration)))
 
 
 class Shards(Stored):
@@ -98,6 +113,7 @@ class Summary(Stored):
     observed: tuple[float, float]
     table: Schema
     statistics: Statistics
+    weights: tuple[float, float] = unless_unset((1, 1))
 
     def paths(self, folder: str, split: SplitName) -> list[str]:
         """The files of a split, given the folder of the records."""
@@ -112,7 +128,7 @@ class Summary(Stored):
         """What stays the same when the same table is preprocessed again in the same way."""
         files: Any = {split: {"files"} for split in SPLITS}
         text = self.model_dump_json(exclude={"splits": files, "horizons": True, "threshold": True})
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return _digest(text)
 
     def remarks(self) -> Iterator[str]:
         """What was decided or left out without the user's asking."""
@@ -140,14 +156,16 @@ class Summary(Stored):
             observed=self.observed,
             table=self.table,
             statistics=self.statistics,
+            weights=self.weights,
         )
 
 
 def data_settings(config: Config) -> dict[str, Any]:
     """The settings that shape the records, by dotted key."""
-    shaping = {"data", "intervals", "buckets", "split", "seed"}
+    shaping = {"data", "intervals", "buckets", "split", "seed", "calibration"}
     settings = _flat(config.model_dump(mode="json", include=shaping, exclude_defaults=True))
-    settings.pop("data.maximum_bytes_billed", None)
+    for key in ("data.maximum_bytes_billed", "calibration.recalibrate"):
+        settings.pop(key, None)
     for key in settings.keys() & {"data.source", "data.customers"}:
         if "://" not in settings[key] + config.output:
             # A project folder can then be moved as a whole.
@@ -178,6 +196,19 @@ def read_manifest(folder: str) -> Manifest:
     return _read(Manifest, storage.join(folder, MANIFEST), MODEL_FORMAT, cure)
 
 
+def model_at(path: str) -> tuple[str, Manifest]:
+    """The model's folder, which is at a path or within it, and its manifest."""
+    folder = result_folder(path, "model", MANIFEST)
+    return folder, read_manifest(folder)
+
+
+def read_result(kind: type[S], path: str) -> S | None:
+    """A stage's JSON result, if it is there and this release can read it."""
+    with suppress(ValidationError):
+        return kind.model_validate_json(storage.read_text(path)) if storage.is_file(path) else None
+    return None
+
+
 def result_folder(path: str, name: str, index: str) -> str:
     """A stage's folder, whether `path` is that folder or the output folder around it."""
     inner = storage.join(path, name)
@@ -203,6 +234,10 @@ def _read(kind: type[S], path: str, newest: int, cure: str) -> S:
         f"{path} has format version {values['format_version']}, but this churncast reads only up "
         f"to {newest}. Upgrade churncast."
     )
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

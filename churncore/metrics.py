@@ -17,8 +17,8 @@ def concordance(
     compared with everyone who was at risk then and outlasted them, which includes those last seen
     at that very time but not those who left at it. With no such pair the result is NaN.
     """
-    durations, events, entries = _outcomes(duration, event, entry)
-    ranks = np.unique(_column(risk, "risk", len(durations)), return_inverse=True)[1]
+    durations, events, entries = as_outcomes(duration, event, entry)
+    ranks = np.unique(as_numbers(risk, "risk", len(durations)), return_inverse=True)[1]
     left_at, left_ranks = durations[events], ranks[events]
 
     # Latest first, and at a tie the censored first: those who outlast a leaver are then a prefix.
@@ -50,8 +50,8 @@ def brier_scores(
     time is scored on those whose time has passed. Otherwise customers are weighted by the inverse
     of a Kaplan-Meier censoring curve (Graf et al. 1999). A time that nobody reaches scores NaN.
     """
-    durations, events, entries = _outcomes(duration, event, entry)
-    horizons = _column(times, "times")
+    durations, events, entries = as_outcomes(duration, event, entry)
+    horizons = as_numbers(times, "times")
     predicted = np.asarray(survival, float)
     if predicted.shape != (len(durations), len(horizons)):
         raise ChurncastError(
@@ -60,7 +60,7 @@ def brier_scores(
         )
     if not ((predicted >= 0) & (predicted <= 1)).all():
         raise ChurncastError("survival must be between 0 and 1.")
-    known = None if censor_time is None else _column(censor_time, "censor_time", len(durations))
+    known = None if censor_time is None else as_numbers(censor_time, "censor_time", len(durations))
     observed = censoring_curve(durations - entries, events)
     until_end = observed(durations - entries)
 
@@ -118,26 +118,36 @@ def _rank_score(ranks: Ints, prefixes: Ints, queries: Ints) -> float:
     return below + int((last - first).sum(dtype=np.int64)) / 2
 
 
-def _outcomes(
+def as_outcomes(
     duration: ArrayLike, event: ArrayLike, entry: ArrayLike | None
 ) -> tuple[Floats, Bools, Floats]:
-    durations = _column(duration, "duration")
-    events = _column(event, "event", len(durations))
-    if not np.isin(events, (0, 1)).all():
-        raise ChurncastError("event must be 0 or 1, or false or true.")
-    entries = np.zeros_like(durations) if entry is None else _column(entry, "entry", len(durations))
+    """A user's durations, events and entries."""
+    durations = as_numbers(duration, "duration")
+    events = as_flags(event, "event", len(durations))
+    entries = (
+        np.zeros_like(durations) if entry is None else as_numbers(entry, "entry", len(durations))
+    )
     if ((entries > 0) & (entries >= durations)).any():
         raise ChurncastError("entry must be 0, or less than duration.")
-    return durations, events == 1, entries
+    return durations, events, entries
 
 
-def _column(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+def as_flags(values: ArrayLike, name: str, length: int | None = None) -> Bools:
+    """A user's array, refused unless it is so many flags."""
+    numbers = as_numbers(values, name, length)
+    if not ((numbers == 0) | (numbers == 1)).all():
+        raise ChurncastError(f"{name} must be 0 or 1, or false or true.")
+    return np.asarray(numbers == 1)
+
+
+def as_numbers(values: ArrayLike, name: str, length: int | None = None) -> Floats:
+    """A user's array, refused unless it is so many numbers."""
     try:
         column = np.asarray(values, float)
     except (TypeError, ValueError) as error:
         raise ChurncastError(f"{name} must be numbers: {error}.") from None
     if column.ndim != 1 or length not in (None, len(column)):
-        wanted = "one dimension" if length is None else f"{length:,} values, one for each duration"
+        wanted = "one dimension" if length is None else f"{length:,} values, like the others"
         raise ChurncastError(f"{name} has the shape {column.shape}. It needs {wanted}.")
     if missing := int(np.isnan(column).sum()):
         raise ChurncastError(f"{name} has {missing:,} missing values. Leave those rows out.")

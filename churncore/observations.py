@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncore.arrays import Bools, Floats
+from churncore.arrays import Bools, Floats, Ints
 from churncore.faults import Faults
 from churncore.outcomes import OutcomeReader
 from churncore.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Schema
@@ -60,6 +60,10 @@ class Observations:
     def where(self, mask: Bools) -> "Observations":
         """The rows that the mask picks."""
         return self if mask.all() else Observations(self.batch.filter(mask))
+
+    def take(self, indices: Ints) -> "Observations":
+        """The rows at these indices."""
+        return Observations(self.batch.take(indices))
 
     def replaced(self, **columns: object) -> "Observations":
         """These observations with other values in some columns."""

@@ -1,5 +1,6 @@
 """From each kind of input to one kind of outcome: entry, duration and event."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -24,6 +25,11 @@ _DAYS_IN = {
     "month": 30.4375,
     "year": 365.25,
 }
+
+
+def days_in(unit: str) -> float | None:
+    """The length of a unit of time, if it is a known one."""
+    return _DAYS_IN.get(unit.lower().removesuffix("s"))
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,13 @@ class OutcomeReader:
         self._faults.add(parsed.unreadable, f"unreadable number in {name!r}", name, cure)
         return parsed.values
 
+    def product(self, factors: Sequence[float | str]) -> Floats:
+        """Numbers and columns of numbers, multiplied."""
+        values = self._constant(1)
+        for factor in factors:
+            values *= self.numbers(factor) if isinstance(factor, str) else factor
+        return values
+
     def _durations(self, columns: Durations) -> Outcomes:
         add = self._faults.add
         duration = entry = self._constant(0)
@@ -94,7 +107,7 @@ class OutcomeReader:
         """A column of numbers, or of time spans, which come as days and must be put in the unit."""
         if not pa.types.is_duration(self._cells[name].type):
             return self.numbers(name)
-        if (days := _DAYS_IN.get(unit.lower().removesuffix("s") or "day")) is None:
+        if (days := days_in(unit or "day")) is None:
             raise ChurncastError(
                 f"{name!r} holds time spans, so unit must be one of {', '.join(_DAYS_IN)}."
             )

@@ -29,3 +29,10 @@ class Request(Section):
         """The manifest with this request's horizons and threshold."""
         changes = self.model_dump(include={"horizons", "threshold"}, exclude_none=True)
         return manifest.model_copy(update=changes)
+
+
+class WithOutlook(Request):
+    """A batch job's request that also sums up the active customers."""
+
+    outlook: str
+    """The file for those sums."""

@@ -65,6 +65,10 @@ class Job:
         """Check the config's columns against the table's. A log's attributes join its snapshots."""
         if settings.split.out_of_time and columns.durations and columns.durations != OUTCOME:
             raise ChurncastError("split.out_of_time needs dates, which data.durations lacks.")
+        if columns.transactions and settings.calibration.leaver_share:
+            raise ChurncastError(
+                "calibration.leaver_share is for a sampled table, and not for a log."
+            )
         attribute_columns = None
         if columns.transactions:
             columns, attribute_columns = shared_out(columns, parts[0], attributes)

@@ -110,4 +110,14 @@ def summarise(tally: Tally, plan: Plan, settings: dict[str, Any]) -> Summary:
         observed=tally.observed,
         table=plan.schema,
         statistics=Statistics(numbers=plan.numbers, categories=categories),
+        weights=_weights(tally, plan.job.settings.calibration.leaver_share),
     )
+
+
+def _weights(tally: Tally, target: float | None) -> tuple[float, float]:
+    """The weights of stayers and leavers that give the target share, the greater being 1."""
+    sampled = tally.events.total() / tally.rows.total()
+    if target is None or sampled == 1:
+        return 1, 1
+    stayed, left = (1 - target) / (1 - sampled), target / sampled
+    return stayed / max(stayed, left), left / max(stayed, left)

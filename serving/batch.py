@@ -8,11 +8,11 @@ import apache_beam as beam
 import pyarrow as pa
 
 from churncore.console import note, progress
-from churncore.drafts import Draft, drafting
-from churncore.manifest import Manifest
+from churncore.drafts import Draft, drafting, write_whole
+from churncore.manifest import Manifest, as_json
 from churncore.parallel import ordered_map
 from churncore.records import SUFFIX
-from churncore.request import Request
+from churncore.request import Request, WithOutlook
 from churncore.runners import Runner
 from churncore.schema import ID
 from churncore.tables.parts import Part
@@ -105,6 +105,8 @@ def _score(
 def _publish(account: Account, table: Input | None, job: Job) -> Draft:
     account.refuse_if_empty(job.source)
     job.destination.write(account.pieces)
+    if isinstance(job.request, WithOutlook) and account.outlook:
+        write_whole(job.request.outlook, as_json(account.outlook))
     for text in (*(table.notes if table else ()), *account.notes(job.manifest)):
         note(text)
     return job.destination.draft

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from churncore.config import DecimalMark
 from churncore.console import progress
 from churncore.errors import ChurncastError
 from churncore.flows import Flow
 from churncore.parallel import ordered_map
 from churncore.request import Request
-from churncore.schema import Schema
+from churncore.schema import Feature, Schema
 from churncore.survey import (
     Survey,
     date_columns,
@@ -57,6 +58,7 @@ class Input:
     notes: list[str]
     first_part: Part
     several_files: bool = False
+    decimal: DecimalMark | None = None
 
 
 def input_names(schema: Schema, part: Part) -> list[str]:
@@ -97,6 +99,13 @@ def read_input(
     return flow.call("Decide formats", _with_formats, survey, table, request)
 
 
+def with_numbers(table: Input, numbers: list[Feature]) -> Schema:
+    """The input's schema, for reading other columns of numbers."""
+    schema = table.schema.model_copy(update={"features": numbers})
+    survey = merge_surveys(_survey(0, part, schema) for part in table.parts if numbers)
+    return with_formats(schema, survey, table.first_part, schema.columns.date_format, table.decimal)
+
+
 def _survey(_: int, part: Part, schema: Schema) -> Survey:
     """Read those of a part's columns whose format the type does not settle."""
     columns = schema.columns
@@ -125,7 +134,12 @@ def _with_formats(survey: Survey, table: Input, request: Request) -> Input:
     if not schema.columns.durations:
         as_of = request.as_of or latest_date(survey, schema.columns, part, at_least=schema.as_of)
         schema = schema.with_outcome(as_of=as_of)
-    return replace(table, schema=schema, notes=[*table.notes, *_assumptions(schema, part)])
+    return replace(
+        table,
+        schema=schema,
+        notes=[*table.notes, *_assumptions(schema, part)],
+        decimal=request.decimal,
+    )
 
 
 def _assumptions(schema: Schema, part: Part) -> Iterator[str]:

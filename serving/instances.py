@@ -23,9 +23,8 @@ from churncore.transactions.snapshots import feature_names
 from serving.in_memory import predict_table
 from serving.inputs import Source, prediction_roles, read_input
 from serving.network import Network
-from serving.predictions import predictions
+from serving.predictions import Account, predict_observations
 from serving.record_files import parse_records
-from serving.surprises import count_surprises, describe
 
 MAX_INSTANCES = 20_000
 MAX_HORIZONS = 50
@@ -88,7 +87,9 @@ class Service:
         network = Network(self._network.scorer, request.applied_to(self._network.manifest))
         if is_records:
             observations = parse_records(_decoded(checked["instances"]), self._schema)
-            batch = predictions(observations, network, request, self._schema.columns.id or ID)[0]
+            batch = predict_observations(
+                observations, network, request, self._schema.columns.id or ID
+            )[0]
             return {"predictions": batch.to_pylist()}
         as_of, schema = parameters.as_of or date.today(), self._schema
         if schema.log:
@@ -116,7 +117,7 @@ class Service:
         for index, instance in enumerate(instances):
             groups.setdefault(tuple(filter(instance.__contains__, self._roles)), []).append(index)
         results: list[Any] = [None] * len(instances)
-        surprises = []
+        account = Account()
         for roles, indices in groups.items():
             some = [instances[index] for index in indices]
             names = [*roles, *(feature.name for feature in schema.features)]
@@ -127,11 +128,13 @@ class Service:
             if not keep_bad_rows and not faults.usable.all():
                 raise ChurncastError(faults.count().explained()[0])
             id_name = name if name and name in roles else ID
-            batch, inputs = predictions(observations, network, request, id_name, faults.reasons)
-            surprises.append(count_surprises(inputs, network.manifest))
+            batch, more = predict_observations(
+                observations, network, request, id_name, faults.reasons
+            )
+            account += more
             for index, one, result in zip(indices, some, batch.to_pylist(), strict=True):
                 results[index] = result | ({id_name: one[id_name]} if id_name in roles else {})
-        notes = list(describe(sum(surprises[1:], surprises[0]), network.manifest))
+        notes = list(account.notes(network.manifest))
         return {"predictions": results} | ({"notes": notes} if notes else {})
 
     def _from_lines(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +12,15 @@ from churncore.errors import ChurncastError
 from churncore.faults import FaultCounts
 from churncore.manifest import Manifest
 from churncore.observations import Observations, observe, typed_ids
+from churncore.outlook import Outlook, outlook_of
 from churncore.readout import facing_forward, range_notes, read_out
-from churncore.request import Request
+from churncore.request import Request, WithOutlook
 from churncore.schema import ID
 from churncore.tables.parts import Rows
 from churncore.tables.pieces import Piece
 from serving.explanations import member_range, reasons
 from serving.inputs import Input
-from serving.network import Inputs, Network
+from serving.network import Network
 from serving.surprises import Surprises, count_surprises, describe
 
 
@@ -31,14 +33,15 @@ class Account:
     surprises: Surprises | None = None
     pieces: tuple[Piece, ...] = ()
     """Where a batch job left the predictions."""
+    outlook: Outlook | None = None
 
     def __add__(self, other: "Account") -> "Account":
-        mine, theirs = self.surprises, other.surprises
         return Account(
             self.rows + other.rows,
             self.unscored + other.unscored,
-            mine + theirs if mine and theirs else mine or theirs,
+            _sum(self.surprises, other.surprises),
             self.pieces + other.pieces,
+            _sum(self.outlook, other.outlook),
         )
 
     def refuse_if_empty(self, source: str) -> None:
@@ -54,6 +57,10 @@ class Account:
             yield f"Not scored, with the reason in `note`: {self.unscored}."
         if self.surprises:
             yield from describe(self.surprises, manifest)
+
+
+def _sum(first: Any, second: Any) -> Any:
+    return first + second if first and second else first or second
 
 
 def merge_accounts(accounts: Iterable[Account]) -> Account:
@@ -80,29 +87,22 @@ def predict_observations(
     id_name: str,
     faults: pa.Array | None = None,
 ) -> tuple[pa.RecordBatch, Account]:
-    """The `predictions`, and their account."""
-    batch, inputs = predictions(observations, network, request, id_name, faults)
-    return batch, Account(len(batch), surprises=count_surprises(inputs, network.manifest))
-
-
-def predictions(
-    observations: Observations,
-    network: Network,
-    request: Request,
-    id_name: str,
-    faults: pa.Array | None = None,
-) -> tuple[pa.RecordBatch, Inputs]:
-    """A prediction for each observation that has no fault, and the network's inputs for those."""
+    """A prediction for each observation that has no fault, and their account."""
     manifest = network.manifest
     observations = facing_forward(observations, manifest.table)
     faults = pa.nulls(len(observations), pa.string()) if faults is None else faults
     scored = np.asarray(faults.is_null())
     inputs = network.inputs(observations.where(scored))
     active = scored & ~observations.event
-    columns = read_out(network.curves(inputs), observations, scored, manifest)
+    curves = network.curves(inputs)
+    columns = read_out(curves, observations, scored, manifest)
     for asked, add in ((request.spread, member_range), (request.explain, reasons)):
         if asked:
             columns |= add(network, observations.where(active), active)
     columns["note"] = pc.coalesce(faults, range_notes(observations, manifest))
     ids = {ID if id_name in columns else id_name: observations.batch[ID]}
-    return pa.record_batch(ids | columns), inputs
+    account = Account(len(scored), surprises=count_surprises(inputs, manifest))
+    if isinstance(request, WithOutlook):
+        outlook = outlook_of(curves.where(active[scored]), observations.where(active), manifest)
+        account += Account(outlook=outlook)
+    return pa.record_batch(ids | columns), account

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from churncore import storage
 from churncore.errors import ChurncastError
+from churncore.manifest import SplitName, Summary
 from churncore.observations import Observations
 from churncore.parallel import ordered_map
 from churncore.records import OUTCOME_FIELDS, feature_fields
@@ -16,12 +17,14 @@ from churncore.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Schema
 from churncore.values.text import as_category
 
 _RECORDS_AT_ONCE = 16_384
+_FEWEST_FILES = 12
 
 
-def read_records(files: Sequence[str], schema: Schema | None) -> Iterator[Observations]:
-    """The records' observations, in order. With no schema they have only their outcomes."""
+def read_records(files: Sequence[str], schema: Schema, every: int = 1) -> Iterator[Observations]:
+    """The observations in every so many records, in order."""
     with storage.local_copies(files) as paths:
         records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 20)
+        records = records.shard(every, 0) if every > 1 else records
         batches = records.batch(_RECORDS_AT_ONCE).prefetch(2)
         try:
             yield from ordered_map(lambda some: parse_records(some, schema, files[0]), batches)
@@ -29,9 +32,21 @@ def read_records(files: Sequence[str], schema: Schema | None) -> Iterator[Observ
             raise ChurncastError(f"{files[0]} cannot be read as records: {_cause(error)}") from None
 
 
-def parse_records(examples: Any, schema: Schema | None, origin: str = "instances") -> Observations:
+def sample_records(
+    folder: str, summary: Summary, split: SplitName, most: int
+) -> list[Observations]:
+    """At most about so many of a split's observations, from all over it."""
+    files, rows = summary.paths(folder, split), summary.splits[split].rows
+    # Files follow the input's order, which may be by date, so a few of them would not do.
+    count = min(len(files), max(_FEWEST_FILES, -(-len(files) * 2 * most // max(rows, 1))))
+    picked = [files[(2 * number + 1) * len(files) // (2 * count)] for number in range(count)]
+    every = round(rows * count / max(len(files), 1) / most)
+    return list(read_records(picked, summary.table, every)) if rows else []
+
+
+def parse_records(examples: Any, schema: Schema, origin: str = "instances") -> Observations:
     """Serialized Examples as observations."""
-    fields = OUTCOME_FIELDS | (feature_fields(schema) if schema else {})
+    fields = OUTCOME_FIELDS | feature_fields(schema)
     wanted = {key: tf.io.FixedLenFeature([], f.dtype, f.default) for key, f in fields.items()}
     try:
         values = tf.io.parse_example(examples, wanted)

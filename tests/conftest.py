@@ -59,6 +59,21 @@ def trained(tmp_path_factory, simulated, save):
     return folder
 
 
+@pytest.fixture(scope="session")
+def shop_run(tmp_path_factory, save):
+    """The same for a simulated shop's log, in which only some customers have attributes."""
+    folder = tmp_path_factory.mktemp("shop")
+    save(pa.Table.from_batches(simulation.transactions(1500)), folder / "log.csv")
+    attributes = {"customer_id": range(1, 1201), "region": ["north", "south"] * 600}
+    save(pa.table(attributes), folder / "customers.csv")
+    data = {"source": "log.csv", "customers": "customers.csv", "id": "customer_id"}
+    data["transactions"] = {"time": "date", "amount": "amount", "window": 90}
+    values = {"data": data, "model": {"members": 2}, "output": "out"}
+    (folder / "config.yaml").write_text(yaml.safe_dump(values))
+    jobs.run(folder / "config.yaml")
+    return folder
+
+
 @pytest.fixture
 def config_for(tmp_path):
     def config(source, data, **settings):

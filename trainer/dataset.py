@@ -16,7 +16,7 @@ from churncore.manifest import Manifest, SplitName, Summary
 from churncore.observations import Observations
 from churncore.parallel import ordered_map
 from churncore.records import feature_fields
-from churncore.schema import ID, LABELS
+from churncore.schema import EVENT, ID, LABELS
 from trainer.encoding import Coding
 from trainer.team import Team
 
@@ -67,15 +67,18 @@ def unpacked(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.nn.relu(values), tf.nn.relu(-values)
 
 
-def _packed(coding: Coding, features: Mapping[str, Any]) -> Block:
+def _packed(coding: Coding, features: Mapping[str, Any], weights: tuple[float, float]) -> Block:
     """From the features of some records, ids and labels among them."""
-    survived, failed = tf.split(features[LABELS], 2, axis=1)
+    labels = features[LABELS]
+    if weights != (1, 1):  # The loss is linear in the labels, so this weighs each row's loss.
+        labels *= tf.gather(tf.constant(weights, tf.float32), features[EVENT])[:, None]
+    survived, failed = tf.split(labels, 2, axis=1)
     customers = tf.cast(tf.strings.to_hash_bucket_fast(features[ID], 2**31 - 1), tf.int32)
     tensors = Tensors(*coding.call(features), tf.cast(survived - failed, tf.float16), customers)
     hashes = tf.bitcast(tf.fingerprint(features[LABELS]), tf.int64)
     for tensor in (customers, *(matrix for matrix in tensors[:2] if matrix.shape[1])):
         hashes = tf.bitwise.bitwise_xor(hashes, tf.bitcast(tf.fingerprint(tensor), tf.int64))
-    return Block(tensors, hashes, tf.reduce_sum(tf.cast(features[LABELS], tf.float64), axis=0))
+    return Block(tensors, hashes, tf.reduce_sum(tf.cast(labels, tf.float64), axis=0))
 
 
 def _gathered(blocks: Iterable[Block], total_rows: int, manifest: Manifest, team: Team) -> Dataset:
@@ -112,7 +115,9 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
             key: tf.constant(some.batch[key].to_numpy(zero_copy_only=False)) for key in keys
         }
         labels = build_labels(some.entry, some.duration, some.event, manifest.intervals)
-        return _packed(coding, features | {LABELS: labels})
+        return _packed(
+            coding, features | {LABELS: labels, EVENT: some.event.astype(int)}, manifest.weights
+        )
 
     return _gathered(
         ordered_map(block, filter(len, pieces)), sum(map(len, pieces)), manifest, Team()
@@ -125,9 +130,10 @@ def from_records(folder: str, summary: Summary, split: SplitName, team: Team) ->
     coding, fields = Coding(manifest), feature_fields(summary.table)
     wanted = {key: tf.io.FixedLenFeature([], field.dtype) for key, field in fields.items()}
     wanted[ID] = tf.io.FixedLenFeature([], tf.string)
+    wanted[EVENT] = tf.io.FixedLenFeature([], tf.int64)
     wanted[LABELS] = tf.io.FixedLenFeature([2 * len(summary.intervals)], tf.float32)
     parse = tf.autograph.experimental.do_not_convert(
-        lambda examples: _packed(coding, tf.io.parse_example(examples, wanted))
+        lambda examples: _packed(coding, tf.io.parse_example(examples, wanted), manifest.weights)
     )
 
     # With fewer files than workers, each reads all of them and keeps its share of the records.

@@ -13,7 +13,7 @@ from churncore.manifest import MANIFEST, SAVED_MODEL, Manifest, as_json
 from churncore.records import OUTCOME_FIELDS, feature_fields
 from churncore.schema import ID
 from churncore.scorer import BLOCK_ROWS, BLOCKS
-from trainer.network import HazardNetwork, log_survival, member_log_survival, rates
+from trainer.network import HazardNetwork, log_survival, member_log_survival, rates, recalibrated
 from trainer.tracing import traced
 
 
@@ -25,15 +25,19 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
     module.lookups = [
         traced(lookup.call, tf.TensorSpec([None], tf.string)) for lookup in network.coding.lookups
     ]
-    module.log_survival = _by_blocks(network, log_survival)
-    module.member_log_survival = _by_blocks(network, member_log_survival)
+
+    def corrected(read: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[tf.Tensor], tf.Tensor]:
+        return lambda logits: recalibrated(read(logits), manifest.recalibration)
+
+    module.log_survival = _by_blocks(network, corrected(log_survival))
+    module.member_log_survival = _by_blocks(network, corrected(member_log_survival))
 
     # With no features, something must still say how many rows there are.
     fields = feature_fields(manifest.table) or {ID: OUTCOME_FIELDS[ID]}
     bucket_edges = [manifest.intervals.index(edge) for edge in manifest.buckets]
 
     def from_features(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        by_interval = log_survival(network.call(features))
+        by_interval = corrected(log_survival)(network.call(features))
         logs = tf.transpose(by_interval)
         above = tf.gather(logs, bucket_edges, axis=1) > np.log(manifest.threshold)
         return {

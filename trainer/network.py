@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from churncore.arrays import Floats
 from churncore.manifest import Manifest
+from churncore.recalibration import Recalibration
 from trainer.encoding import CategoryEncoding, Coding, NumberEncoding
 from trainer.recipe import Recipe
 
@@ -138,10 +139,21 @@ class HazardNetwork(keras.Model):
 
 def member_log_survival(logits: tf.Tensor) -> tf.Tensor:
     """The log of the cumulative product of (1 - hazard), in the shape of the logits."""
+    return _cumulative(tf.nn.softplus(logits))
+
+
+def recalibrated(logs: tf.Tensor, recalibration: Recalibration | None) -> tf.Tensor:
+    """Log S with its rates corrected. The intervals are the last axis but one."""
+    if recalibration is None:
+        return logs
+    shifts = np.array(recalibration.shifts, np.float32)[:, None]
+    return _cumulative(tf.exp(recalibration.slope * tf.math.log(rates(logs)) + shifts))
+
+
+def _cumulative(rates: tf.Tensor) -> tf.Tensor:
     # A product with a triangle of ones is a cumulative sum, and compiles to far quicker code.
-    members, intervals, _ = logits.shape
-    triangle = np.tril(np.ones((members, intervals, intervals), np.float32))
-    return tf.matmul(-triangle, tf.nn.softplus(logits))
+    *members, intervals, _ = rates.shape
+    return tf.matmul(-np.tril(np.ones((*members, intervals, intervals), np.float32)), rates)
 
 
 def log_survival(logits: tf.Tensor) -> tf.Tensor:
@@ -155,7 +167,8 @@ def log_survival(logits: tf.Tensor) -> tf.Tensor:
 
 def rates(logs: tf.Tensor) -> tf.Tensor:
     """-log(1 - hazard) in each interval, from `log_survival`."""
-    return tf.maximum(tf.pad(logs[:-1], [[1, 0], [0, 0]]) - logs, 1e-12)
+    before = tf.concat([tf.zeros_like(logs[..., :1, :]), logs[..., :-1, :]], axis=-2)
+    return tf.maximum(before - logs, 1e-12)
 
 
 def logit_of_rate(rate: tf.Tensor) -> tf.Tensor:

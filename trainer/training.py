@@ -13,6 +13,7 @@ from churncore.manifest import Folders, Manifest, Summary
 from trainer.checkpoints import Checkpoint
 from trainer.dataset import Dataset, from_observations, from_records
 from trainer.export import build_scorer, export
+from trainer.finishing import finished
 from trainer.fit import Epoch, Fit
 from trainer.logs import tensorboard
 from trainer.recipe import recipe_for
@@ -31,8 +32,8 @@ def train(records: str, summary: Summary, folders: Folders, learning: Learning) 
     manifest, team = summary.manifest(), Team.from_environment()
     splits = read_splits(records, summary, team)
     if "refit" not in summary.splits:
-        return train_on(manifest, *splits, folders, learning)
-    fit = train_on(manifest, *splits, folders._replace(model=folders.backtest), learning)
+        return train_on(manifest, *splits, folders, learning)[0]
+    fit, manifest = train_on(manifest, *splits, folders._replace(model=folders.backtest), learning)
     whole = from_records(records, summary, "refit", team)
     train_on(manifest, whole, from_observations([], manifest), folders, learning)
     return fit
@@ -61,7 +62,7 @@ def read_splits(records: str, summary: Summary, team: Team) -> tuple[Dataset, Da
 
 def train_on(
     manifest: Manifest, train: Dataset, validation: Dataset, folders: Folders, learning: Learning
-) -> Fit:
+) -> tuple[Fit, Manifest]:
     """As `train`, on splits that have been read. Only the chief writes."""
     fit = Fit(manifest, train, validation, learning)
     checkpoint = Checkpoint(folders.checkpoint, fit)
@@ -71,12 +72,13 @@ def train_on(
             for epoch in fit.history:
                 log(epoch)
             run_to_end(fit, log, lambda _: checkpoint.save())
+        manifest = finished(manifest, fit, learning)
         export(build_scorer(fit.network, manifest), manifest, folders.model)
         checkpoint.discard()
     else:
         run_to_end(fit)
     fit.team.total(0)  # A worker that left before the chief had finished would count as lost.
-    return fit
+    return fit, manifest
 
 
 def run_to_end(fit: Fit, *listeners: Callable[[Epoch], None]) -> None:

@@ -93,7 +93,9 @@ def prediction_job(config: Config, name: str, source: str, output: str, paramete
 
 def _job_spec(config: Config, output: str, *flags: str) -> Json:
     cloud = config.cloud
-    settings = config.model_dump(include={"model", "training", "seed"}, exclude_defaults=True)
+    settings = config.model_dump(
+        include={"model", "training", "calibration", "seed"}, exclude_defaults=True
+    )
     arguments = [f"--input-dir={_in_storage(config.output, 'output')}/data", *flags]
     arguments += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
     machine: Json = {"machine_type": cloud.machine_type}

@@ -153,6 +153,8 @@ class Columns(Section):
 class Data(Columns):
     """Where the customers are, and what their columns mean."""
 
+    PATHS = ("source", "customers")
+
     source: str | None = None
     """A file, a folder, a glob, or `bq://project.dataset.table`."""
     query: str | None = None

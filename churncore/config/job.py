@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from churncore.config.actions import Decision
 from churncore.config.data import Data
 from churncore.config.learning import Settings, Tuning
 from churncore.config.section import Count, Section
@@ -32,7 +33,12 @@ class Cloud(Section):
 class Config(Settings):
     """A whole job."""
 
+    PATHS = ("output", "predictions")
+
     data: Data
+    decision: Decision | None = None
+    segments: list[str] | None = None
+    """Features that scores are broken down by. Default: the two most important short categories."""
     tuning: Tuning = Tuning()
     cloud: Cloud = Cloud()
     beam: dict[str, Any] = {}

@@ -59,6 +59,15 @@ class Training(Section):
     """Keep the weights that did best on held-out customers, and stop when they stop improving."""
 
 
+class Calibration(Section):
+    """How the model's probabilities are made to hold for all customers."""
+
+    recalibrate: bool = True
+    """Correct the hazards on the validation split, if that surely helps."""
+    leaver_share: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Where the table was sampled by outcome: the share of leavers among all customers."""
+
+
 _TUNABLE: dict[str, type[Section]] = {"model": Model, "training": Training}
 
 
@@ -67,6 +76,7 @@ class Learning(Section):
 
     model: Model = Model()
     training: Training = Training()
+    calibration: Calibration = Calibration()
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the split and the training."""
 

@@ -1,6 +1,6 @@
 """What all sections of a config share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -48,6 +48,9 @@ class Section(BaseModel):
     model_config = ConfigDict(
         frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    PATHS: ClassVar[tuple[str, ...]] = ()
+    """The keys whose values are relative to the config file."""
 
     @model_validator(mode="before")
     @classmethod

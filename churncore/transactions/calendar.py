@@ -30,7 +30,8 @@ class Span:
 
     def dates(self, window: int, lookback: int, step: int, anchor: int) -> Ints:
         """Every `step` days, through `anchor`, up to the day before the last."""
-        earliest = max(min(self.first + int(_LEAST_PAST * lookback), anchor - window), self.first)
+        whole = anchor + -window // step * step  # the last with a whole window before the anchor
+        earliest = max(min(self.first + int(_LEAST_PAST * lookback), whole), self.first)
         return np.arange(anchor - (anchor - earliest) // step * step, self.last, step)
 
 

@@ -27,14 +27,11 @@ def parse_lines(rows: Rows, log: Schema) -> tuple[pa.RecordBatch, Faults]:
     faults.add(np.isnan(day), "missing time", settings.time, "Mend or remove the row.")
     if settings.as_of:
         faults.add(day > day_of(settings.as_of), "after as_of", settings.time)
-    amount = np.ones(len(rows))
-    for factor in settings.amount or ():
-        amount *= reader.numbers(factor) if isinstance(factor, str) else factor
 
     columns = {
         ID: ids.dictionary_decode(),
         DAY: np.nan_to_num(day).astype(np.int32),
-        AMOUNT: np.nan_to_num(amount),
+        AMOUNT: np.nan_to_num(reader.product(settings.amount or ())),
     }
     if settings.order:
         columns[ORDER] = as_text(rows.cells[settings.order])

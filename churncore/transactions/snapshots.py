@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from churncore.arrays import Floats, Ints
+from churncore.arrays import Floats, Ints, ratio
 from churncore.config import Durations
 from churncore.schema import ID, Schema
 from churncore.transactions.histories import (
@@ -116,7 +116,7 @@ class _Past:
         if self._priced:
             numbers |= self._money(now, recent, ever, numbers["transactions"])
         for name, (sums, counts) in histories.numbers.items():
-            numbers[MEAN.format(name)] = _ratio(recent.total(sums), recent.total(counts))
+            numbers[MEAN.format(name)] = ratio(recent.total(sums), recent.total(counts))
         texts = {}
         for name, category in histories.categories.items():
             starts, ends = (np.searchsorted(keys, now, "right") for keys in self._in_view[name])
@@ -142,8 +142,8 @@ class _Past:
     def _rhythm(self, today: Ints, recent: _Stretch, ever: _Stretch) -> dict[str, np.ndarray]:
         last, first = self._days[ever.end - 1], self._days[ever.first]
         gaps = _Stretch(ever.first, ever.end - 1)
-        mean_gap = _ratio(last - first, gaps.size)
-        variance = _ratio(gaps.total(self._squared_gaps), gaps.size) - mean_gap**2
+        mean_gap = ratio(last - first, gaps.size)
+        variance = ratio(gaps.total(self._squared_gaps), gaps.size) - mean_gap**2
         return {
             RECENCY: today - last,
             "days_since_first": today - first,
@@ -169,9 +169,9 @@ class _Past:
             "mean_amount": spend / transactions,
             "last_day_spend": histories.spend[recent.end - 1],
             "spend_ever": ever.total(histories.spend),
-            "spend_trend": _ratio(later_half.total(histories.spend), spend),
+            "spend_trend": ratio(later_half.total(histories.spend), spend),
             "returns": returns.size,
-            "returned_share": _ratio(returns.total(histories.returned), spend),
+            "returned_share": ratio(returns.total(histories.returned), spend),
         }
 
     def _spells(self, category: Category) -> tuple[Ints, Ints]:
@@ -180,7 +180,3 @@ class _Past:
         ends = np.minimum(next_days(category.seen), days + self._lookback)
         customers = pairs // max(len(category.values), 1)
         return np.sort(keys_of(customers, days)), np.sort(keys_of(customers, ends))
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> Floats:
-    return np.asarray(np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0))

@@ -1,0 +1,262 @@
+"""`churncast decide`: whom to contact, and what that is expected to earn."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncast.cases import Cohort
+from churncast.decisions.portfolio import Feedback, Portfolio, portfolio, simulate_feedback
+from churncast.decisions.rules import Costs, point_under
+from churncast.decisions.targeting import Limit, choose
+from churncast.inputs import checked_horizon, opened, request_for
+from churncast.layers import can_be_judged
+from churncast.prospects import ROWS_AT_ONCE, Prospects, period_of, read_prospects
+from churncast.rivals import codes_among
+from churncast.trained import Trained
+from churncore import storage
+from churncore.arrays import Bools, Floats, Ints, Number, ratio
+from churncore.config import Config, Decision, Lifetime
+from churncore.console import note, progress
+from churncore.draws import draws
+from churncore.errors import ChurncastError, suggestion
+from churncore.manifest import Folders, read_manifest, read_summary
+from churncore.outlook import Outlook
+from churncore.schema import ID, Stored
+from churncore.tables.joined import Lookup, join_keys
+from churncore.tables.sources import open_source
+from churncore.values.numbers import parse_numbers
+from serving.inputs import Source
+
+if TYPE_CHECKING:
+    from serving.network import Network
+
+ACTIONS, PLAN = "actions.csv", "decision.json"
+ACTION, CONTACT, HOLDOUT = "action", "contact", "holdout"
+_VALUES_IN_A_MIX = 12
+
+
+class Plan(Stored):
+    """The contents of `decision.json`. Totals are for those contacted, without the holdout."""
+
+    as_of: date | None
+    horizon: float
+    save_rate: Number
+    """The assumption, or with `effects` the share of the contacted leavers that they imply."""
+    mean_value: Number
+    mean_cost: Number
+    least_risk: Number
+    """What `max_fpr` came to on the validation split."""
+    suppressed: int
+    held_out: int
+    portfolio: Portfolio
+    mix: dict[str, dict[str, tuple[Number, Number]]]
+    """For each segment's values: their share of the contacted, and of all active customers."""
+    feedback: Feedback
+    outlook: Outlook
+
+    @property
+    def costs(self) -> Costs | None:
+        """Those of the average customer, if they are of use."""
+        usable = self.mean_value > 0 and self.mean_cost >= 0 and 0 < self.save_rate <= 1
+        return Costs(self.mean_value, self.mean_cost, self.save_rate) if usable else None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A plan, and the customers in it, the most rewarding first."""
+
+    plan: Plan
+    network: "Network"
+    prospects: Prospects
+    segments: list[str]
+    chosen: Ints
+    held: Bools
+    gain: Floats
+    notes: list[str]
+    """On how the input was read."""
+
+    def actions(self) -> pa.Table:
+        """The rows of `actions.csv`."""
+        from serving.explanations import reasons
+
+        prospects, schema = self.prospects, self.network.manifest.table
+
+        def batch(first: int) -> pa.RecordBatch:
+            rows = self.chosen[first : first + ROWS_AT_ONCE]
+            some = prospects.customers.take(rows)
+            columns = {
+                "rank": first + 1 + np.arange(len(rows)),
+                ACTION: pa.array([CONTACT, HOLDOUT]).take(self.held[rows].astype(np.int8)),
+                f"churn_{self.plan.horizon:g}": prospects.risk[rows].astype(np.float32),
+                "value": prospects.value[rows].astype(np.float32),
+                "cost": prospects.cost[rows],
+                "expected_gain": self.gain[rows].astype(np.float32),
+                **reasons(self.network, some, np.ones(len(rows), bool)),
+                **({} if schema.log else {"tenure": some.duration}),
+                **({"as_of": pa.repeat(self.plan.as_of, len(rows))} if self.plan.as_of else {}),
+            }
+            own = {
+                name: prospects.segment(name).take(rows).dictionary_decode()
+                for name in self.segments
+            }
+            name = schema.columns.id if schema.columns.id not in (None, *columns) else ID
+            advance(len(rows), "")
+            return pa.record_batch(
+                {name: some.batch[ID]} | columns | {k: own[k] for k in own if k not in columns}
+            )
+
+        with progress("Finding reasons", len(self.chosen), "rows") as advance:
+            return pa.Table.from_batches(
+                map(batch, range(0, max(len(self.chosen), 1), ROWS_AT_ONCE))
+            )
+
+
+def choose_customers(config: Config, source: str, segments: list[str]) -> Choice:
+    """Apply the config's `decision` to the active customers in its source."""
+    decision, project = config.decision, config.cloud.project
+    assert decision is not None
+    folder = Folders.within(config.output).model
+    manifest = read_manifest(folder)
+    horizon = checked_horizon(
+        decision.horizon or (config.horizons or manifest.horizons)[0], manifest, "decision.horizon"
+    )
+    manifest = manifest.model_copy(update={"horizons": [horizon]})
+    if isinstance(decision.value, Lifetime):
+        period_of(decision.value, manifest.table)
+    id_name = manifest.table.columns.id or ID
+    barred = _suppressed(decision, id_name, project)
+    effects = Lookup(open_source(decision.effects, project), id_name) if decision.effects else None
+    segments = list(dict.fromkeys([*decision.caps, *segments]))
+
+    from serving.network import load_network
+
+    network = load_network(folder, manifest)
+    tables = Source.at(source, config.data.customers, manifest.table, project)
+    with opened(tables, manifest.table, request_for(config)) as table:
+        prospects = read_prospects(table, network, decision, segments)
+    as_of, ids, risk = table.schema.as_of, prospects.customers.batch[ID], prospects.risk
+
+    saves = risk * decision.save_rate if decision.save_rate else _effects(effects, ids)
+    gain = saves * prospects.value - prospects.cost
+    known = np.isfinite(gain) & (prospects.cost >= 0)
+    if not known.all():
+        note(
+            f"{(~known).sum():,} active customers lack a value, a cost or an effect, and are left out."
+        )
+    suppressed = np.asarray(pc.is_in(_plain(ids), barred))
+    if len(barred) and not suppressed.any():
+        note(
+            f"None of the {len(barred):,} suppressed ids is an active customer's. Check how they are written."
+        )
+    least = 0.0 if decision.max_fpr is None else _least_risk(config, horizon, decision.max_fpr)
+    # Another date draws another holdout, and none is tied to the split.
+    held = (
+        draws(pc.utf8_replace_slice(ids, 0, 0, f"holdout {as_of} "), config.seed) < decision.holdout
+    )
+    eligible = known & ~suppressed & (risk >= least)
+    limits = [_cap(name, prospects.segment(name), cap) for name, cap in decision.caps.items()]
+    cost = np.nan_to_num(prospects.cost)
+    chosen = choose(
+        np.where(eligible, gain, 0), cost, decision.budget, decision.capacity, held, limits
+    )
+
+    contacted = np.zeros(len(ids), bool)
+    contacted[chosen] = ~held[chosen]
+    rates, value = np.nan_to_num(ratio(saves, risk)), prospects.value
+    rate = decision.save_rate or float(ratio(saves[contacted].sum(), risk[contacted].sum()))
+    plan = Plan(
+        as_of=as_of,
+        horizon=horizon,
+        save_rate=rate,
+        mean_value=float(ratio(value[known].sum(), known.sum())),
+        mean_cost=float(ratio(cost[known].sum(), known.sum())),
+        least_risk=least,
+        suppressed=int(suppressed.sum()),
+        held_out=int(held[chosen].sum()),
+        portfolio=portfolio(*(values[known] for values in (risk, contacted, value, cost, rates))),
+        mix={name: _mix(prospects.segment(name), contacted) for name in segments},
+        feedback=simulate_feedback(
+            risk[chosen], min(np.nan_to_num(rate), 1), decision.holdout, config.seed
+        ),
+        outlook=prospects.outlook,
+    )
+    return Choice(plan, network, prospects, segments, chosen, held, gain, table.notes)
+
+
+def _plain(ids: pa.Array) -> pa.Array:
+    """Ids as they survive a spreadsheet. It is better to suppress one too many than one too few."""
+    return pc.utf8_ltrim(pc.utf8_lower(join_keys(ids)), "0'")
+
+
+def _suppressed(decision: Decision, id_name: str, project: str | None) -> pa.Array:
+    if not isinstance(decision.suppress, str):
+        return _plain(pa.array(decision.suppress, pa.string()))
+    parts = open_source(decision.suppress, project)
+    names = parts[0].schema.names
+    name = parts[0].find(id_name) or (names[0] if len(names) == 1 else parts[0].require(id_name))
+    # A bare list has no header, so its first id has been taken for one.
+    head = [pa.array([name])] if len(names) == 1 and not parts[0].find(id_name) else []
+    listed = [join_keys(rows.cells[name]) for part in parts for rows in part.read([name])]
+    return _plain(pa.concat_arrays([pa.array([], pa.string()), *head, *listed]))
+
+
+def _effects(effects: Lookup | None, ids: pa.Array) -> Floats:
+    assert effects is not None
+    name = effects.parts[0].require("effect")
+    effects.count_missing(ids)
+    parsed = parse_numbers(effects.rows_of(ids)[name], ".")
+    if parsed.unreadable.any() or (np.abs(parsed.values) > 1).any():
+        raise ChurncastError(
+            f"{effects.parts[0].file}: each 'effect' must be a change in the chance of staying, "
+            "from -1 to 1. Measure it on an outcome that is 1 for those who stayed."
+        )
+    return parsed.values
+
+
+def _least_risk(config: Config, horizon: float, cap: float) -> float:
+    trained = Trained.within(config.output, read_summary(storage.join(config.output, "data")))
+    schema = trained.manifest.table
+    if validation := trained.sample("validation"):
+        cases = Cohort.of(validation, schema).cases(horizon)
+        curves = trained.network.curves(trained.network.inputs(validation))
+        if can_be_judged(scores := cases.scored(cases.risk(curves, schema))):
+            point = point_under(scores, cap)
+            if not point.feasible:
+                note(
+                    f"No threshold keeps to a false-positive rate of {cap:g}, so nobody is contacted."
+                )
+            return point.threshold
+    raise ChurncastError(
+        f"decision.max_fpr is set on the validation split, which has too few outcomes at {horizon:g}. "
+        "Raise split.validation, or choose another horizon."
+    )
+
+
+def _cap(name: str, column: pa.DictionaryArray, cap: int | dict[str, int]) -> Limit:
+    present = pc.unique(pc.utf8_lower(column.dictionary)).to_pylist()
+    rooms = cap if isinstance(cap, dict) else dict.fromkeys(present, cap)
+    for value in (value for value in rooms if value.lower() not in present):
+        raise ChurncastError(
+            f"decision.caps.{name}: nobody has {value!r}. {suggestion(value, present)}"
+        )
+    return Limit(
+        codes_among(column, list(rooms)), np.ones(len(column)), np.array([*rooms.values(), np.inf])
+    )
+
+
+def _mix(column: pa.DictionaryArray, contacted: Bools) -> dict[str, tuple[float, float]]:
+    distinct = column.dictionary.dictionary_encode()
+    codes = distinct.indices.to_numpy()[column.indices.to_numpy()]
+    everyone, chosen = np.bincount(codes), np.bincount(codes, contacted)
+    shares = ratio(chosen, chosen.sum()), everyone / everyone.sum()
+    commonest = np.argsort(-everyone, kind="stable")[
+        : min(_VALUES_IN_A_MIX, np.count_nonzero(everyone))
+    ]
+    return {
+        distinct.dictionary[code].as_py() or "(missing)": (shares[0][code], shares[1][code])
+        for code in commonest
+    }
