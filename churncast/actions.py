@@ -47,6 +47,7 @@ class Plan(Stored):
     save_rate: Number
     """The assumption, or with `effects` the share of the contacted leavers that they imply."""
     mean_value: Number
+    """That of the expected leavers."""
     mean_cost: Number
     least_risk: Number
     """What `max_fpr` came to on the validation split."""
@@ -60,7 +61,7 @@ class Plan(Stored):
 
     @property
     def costs(self) -> Costs | None:
-        """Those of the average customer, if they are of use."""
+        """Those of the average leaver, if they are of use."""
         usable = self.mean_value > 0 and self.mean_cost >= 0 and 0 < self.save_rate <= 1
         return Costs(self.mean_value, self.mean_cost, self.save_rate) if usable else None
 
@@ -172,7 +173,7 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
         as_of=as_of,
         horizon=horizon,
         save_rate=rate,
-        mean_value=float(ratio(value[known].sum(), known.sum())),
+        mean_value=float(ratio(value[known] @ risk[known], risk[known].sum())),
         mean_cost=float(ratio(cost[known].sum(), known.sum())),
         least_risk=least,
         suppressed=int(suppressed.sum()),

@@ -26,6 +26,7 @@ def styled(axes: Axes, x: str, y: str, percent: str) -> Axes:
         getattr(axes, f"{name}axis").set_major_formatter(ticker.PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
+    axes.set_axisbelow(True)
     return axes
 
 

@@ -43,7 +43,9 @@ class Trained:
                 f"{folder} was trained on other records, whose training split may hold these test "
                 "customers. Run `churncast train` again."
             )
-        manifest = manifest.model_copy(update={"horizons": horizons or manifest.horizons})
+        manifest = manifest.model_copy(
+            update={"horizons": horizons or manifest.horizons, "table": summary.table}
+        )
         return cls(storage.join(output, "data"), summary, folder, manifest)
 
     @cached_property

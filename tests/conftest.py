@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -119,3 +120,45 @@ def free_port():
             return listener.getsockname()[1]
 
     return port
+
+
+_LOOK = """
+document.querySelectorAll("details").forEach(one => one.open = true);
+return {
+    title: document.title,
+    text: document.body.innerText,
+    sentences: [...document.querySelectorAll(".lead li")].map(one => one.innerText),
+    pictures: [...document.images].filter(one => one.naturalWidth > 0).length,
+    overflow: document.documentElement.scrollWidth - window.visualViewport.width,
+    fetched: performance.getEntriesByType("resource").length + document.scripts.length,
+};
+"""
+
+
+@pytest.fixture(scope="session")
+def look_at():
+    """Open a page in headless Chromium, check that it is whole, and give what it shows."""
+    from selenium import webdriver
+
+    browser, driver = (shutil.which(name) for name in ("chromium", "chromedriver"))
+    if not (browser and driver):
+        pytest.skip("chromium and chromedriver are not on the PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = browser
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    for flag in (*flags.split(), "disable-component-update", "host-resolver-rules=MAP * ~NOTFOUND"):
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+
+    def look(path, width):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        chrome.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        chrome.get(path.as_uri())
+        page = chrome.execute_script(_LOOK)
+        assert (page["overflow"], page["fetched"], chrome.get_log("browser")) == (0, 0, [])
+        assert path.stat().st_size < 3e6
+        return page
+
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield look

@@ -14,7 +14,7 @@ _MEMBERS = ((16, 10_000), (8, 50_000), (4, 250_000), (1, np.inf))  # up to how m
 _MOST_RAMPS = 600
 _MOST_ROWS_SEEN = 40_000_000
 _STEPS_IN_AN_EPOCH = 20
-_L2_OF_SNAPSHOTS = 50.0
+_L2_OF_SNAPSHOTS = 100.0
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,13 @@ def train(records: str, summary: Summary, folders: Folders, learning: Learning) 
     splits = read_splits(records, summary, team)
     if "refit" not in summary.splits:
         return train_on(manifest, *splits, folders, learning)[0]
-    fit, manifest = train_on(manifest, *splits, folders._replace(model=folders.backtest), learning)
+    assert summary.table.log is not None
+    then = summary.table.model_copy(
+        update={"log": summary.table.log.with_outcome(as_of=summary.tested_from)}
+    )
+    backtest = manifest.model_copy(update={"table": then}), *splits
+    fit, backtested = train_on(*backtest, folders._replace(model=folders.backtest), learning)
+    manifest = manifest.model_copy(update={"recalibration": backtested.recalibration})
     whole = from_records(records, summary, "refit", team)
     train_on(manifest, whole, from_observations([], manifest), folders, learning)
     return fit

@@ -24,10 +24,10 @@ OUTCOME = Durations(
     duration="days_to_next", event="came_back", censor_time="days_followed", unit="days"
 )
 RECENCY, SPEND, PURCHASE_DAYS = "days_since_last", "recent_spend", "purchase_days_ever"
-GROWING = ("days_since_first", PURCHASE_DAYS, "spend_ever", "longest_gap")
+GROWING = ("days_since_first", "first_day", PURCHASE_DAYS, "spend_ever", "longest_gap")
 """The features that grow with the length of the log."""
 LATEST, MEAN, DISTINCT = "latest {}", "mean {}", "distinct {}"
-_RECENT_DAYS = (30, 60, 90)
+_RECENT_DAYS, _FADING_DAYS = (30, 60, 90), (30, 120)
 _SNAPSHOTS_AT_ONCE = 65_536
 
 
@@ -69,10 +69,13 @@ def build_snapshots(histories: Histories, log: Schema, dates: Ints) -> Iterator[
     assert settings is not None
     assert settings.lookback is not None
     assert settings.as_of is not None
+    assert settings.observed_from is not None
     first, counts = active_on(histories, dates, settings.lookback)
     latest = np.repeat(np.arange(len(counts)), counts)
     date = dates[first[latest] + np.arange(len(latest)) - (np.cumsum(counts) - counts)[latest]]
-    past = _Past(histories, settings.lookback, bool(settings.amount))
+    past = _Past(
+        histories, settings.lookback, day_of(settings.observed_from), bool(settings.amount)
+    )
     for at in range(0, len(latest), _SNAPSHOTS_AT_ONCE):
         own, today = latest[at : at + _SNAPSHOTS_AT_ONCE], date[at : at + _SNAPSHOTS_AT_ONCE]
         wait, followed = past.following[own] - today, day_of(settings.as_of) - today
@@ -98,9 +101,11 @@ def feature_names(log: Schema) -> list[str]:
 class _Past:
     """Features, which see nothing after the snapshot's date."""
 
-    def __init__(self, histories: Histories, lookback: int, priced: bool) -> None:
+    def __init__(self, histories: Histories, lookback: int, origin: int, priced: bool) -> None:
         self._histories, self._lookback, self._priced = histories, lookback, priced
         self.customers, self._days = customers_and_days(histories.keys)
+        self._origin = origin
+        self._weights = {days: self._growth(self._days, days) for days in _FADING_DAYS}
         self.following = next_days(histories.keys)
         self._gaps = (self.following - self._days).astype(float)
         self._squared_gaps = self._gaps**2
@@ -115,6 +120,7 @@ class _Past:
         numbers = self._activity(now, recent) | self._rhythm(today, recent, ever)
         if self._priced:
             numbers |= self._money(now, recent, ever, numbers["transactions"])
+        numbers |= self._over_the_log(today, ever)
         for name, (sums, counts) in histories.numbers.items():
             numbers[MEAN.format(name)] = ratio(recent.total(sums), recent.total(counts))
         texts = {}
@@ -173,6 +179,24 @@ class _Past:
             "returns": returns.size,
             "returned_share": ratio(returns.total(histories.returned), spend),
         }
+
+    def _over_the_log(self, today: Ints, ever: _Stretch) -> dict[str, np.ndarray]:
+        """A log starts in the middle of some histories, so totals and ages grow with it. These do not."""
+        months = np.maximum(today - self._origin, 0) / 30 + 1
+        features = {
+            "first_day": self._days[ever.first] - self._origin,
+            "purchase_days_a_month": ever.size / months,
+        }
+        if self._priced:
+            features["spend_a_month"] = ever.total(self._histories.spend) / months
+        for days, weights in self._weights.items():
+            features[f"purchase_days_fading_{days}d"] = ever.total(weights) / self._growth(
+                today, days
+            )
+        return features
+
+    def _growth(self, days: Ints, scale: int) -> Floats:
+        return np.asarray(np.exp(np.clip((days - self._origin) / scale, -600, 600)))
 
     def _spells(self, category: Category) -> tuple[Ints, Ints]:
         """The sorted keys at which a line starts, and stops, standing for its value."""

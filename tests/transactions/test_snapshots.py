@@ -34,7 +34,10 @@ def random_log(seed, rows=400):
 def snapshots(frame, dates, lookback):
     settings = {"time": "day", "amount": "amount", "order": "order", "lookback": lookback}
     log = Schema(
-        columns=Columns(id="who", transactions=settings | {"as_of": date(2023, 2, 12)}),
+        columns=Columns(
+            id="who",
+            transactions=settings | {"as_of": date(2023, 2, 12), "observed_from": date(2022, 1, 8)},
+        ),
         features=keyed_features([("size", "number"), ("product", "category")]),
     )
     cells = pa.RecordBatch.from_pandas(frame.assign(day=pd.to_datetime(frame.day, unit="D")))
@@ -82,6 +85,11 @@ def in_pandas(lines, today, lookback):
         "spend_trend": recent.amount[recent.day > today - lookback / 2].sum() / spend,
         "returns": len(within(returns)),
         "returned_share": -within(returns).amount.sum() / spend,
+        "first_day": days.min() - FIRST,
+        "purchase_days_a_month": len(days) / ((today - FIRST) / 30 + 1),
+        "spend_a_month": ever.amount.sum() / ((today - FIRST) / 30 + 1),
+        "purchase_days_fading_30d": np.exp((days - today) / 30).sum(),
+        "purchase_days_fading_120d": np.exp((days - today) / 120).sum(),
         "mean size": items["size"].mean(),
         "distinct product": items["product"].nunique(),
         "latest product": items["product"][items.day == days.max()].max(),
