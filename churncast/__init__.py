@@ -1,12 +1,12 @@
 """When each customer is likely to leave."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from churncast.lazy import lazily
 from churncore.errors import ChurncastError
 
 if TYPE_CHECKING:
-    from churncast import decisions, metrics, simulation
+    from churncast import decisions, metrics, promotions, simulation
     from churncast.estimator import SurvivalEstimator
     from churncast.jobs import decide, run
     from churncast.model import Model, fit, load
@@ -21,11 +21,12 @@ __all__ = [
     "fit",
     "load",
     "metrics",
+    "promotions",
     "run",
     "simulation",
 ]
 
-# Names load on first use, so that the command line starts at once.
+_MODULES = {name: name for name in ("decisions", "metrics", "promotions", "simulation")}
 _HOMES = {
     "Model": "model",
     "SurvivalEstimator": "estimator",
@@ -34,11 +35,4 @@ _HOMES = {
     "load": "model",
     "run": "jobs",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"churncast.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"churncast.{name}")
-    raise AttributeError(f"module 'churncast' has no attribute {name!r}")
+__getattr__ = lazily(__name__, _MODULES | _HOMES)

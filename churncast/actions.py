@@ -14,6 +14,8 @@ from churncast.decisions.rules import Costs, point_under
 from churncast.decisions.targeting import Limit, choose
 from churncast.inputs import checked_horizon, opened, request_for
 from churncast.layers import can_be_judged
+from churncast.promotions.model import is_promotion_model
+from churncast.promotions.model import load as load_promotion_model
 from churncast.prospects import ROWS_AT_ONCE, Prospects, period_of, read_prospects
 from churncast.rivals import codes_among
 from churncast.trained import Trained
@@ -24,9 +26,12 @@ from churncore.console import note, progress
 from churncore.draws import draws
 from churncore.errors import ChurncastError, suggestion
 from churncore.manifest import Folders, read_manifest, read_summary
+from churncore.observations import Observations
 from churncore.outlook import Outlook
-from churncore.schema import ID, Stored
+from churncore.request import Request
+from churncore.schema import ID, Schema, Stored
 from churncore.tables.joined import Lookup, join_keys
+from churncore.tables.parts import MemoryPart
 from churncore.tables.sources import open_source
 from churncore.values.numbers import parse_numbers
 from serving.inputs import Source
@@ -130,7 +135,6 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
         period_of(decision.value, manifest.table)
     id_name = manifest.table.columns.id or ID
     barred = _suppressed(decision, id_name, project)
-    effects = Lookup(open_source(decision.effects, project), id_name) if decision.effects else None
     segments = list(dict.fromkeys([*decision.caps, *segments]))
 
     from serving.network import load_network
@@ -141,14 +145,19 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
         prospects = read_prospects(table, network, decision, segments)
     as_of, ids, risk = table.schema.as_of, prospects.customers.batch[ID], prospects.risk
 
-    saves = risk * decision.save_rate if decision.save_rate else _effects(effects, ids)
+    saves = (
+        _effects(decision.effects, prospects.customers, manifest.table, project)
+        if decision.effects
+        else risk * (decision.save_rate or 0)
+    )
     gain = saves * prospects.value - prospects.cost
     known = np.isfinite(gain) & (prospects.cost >= 0)
     if not known.all():
         note(
             f"{(~known).sum():,} active customers lack a value, a cost or an effect, and are left out."
         )
-    suppressed = np.asarray(pc.is_in(_plain(ids), barred))
+    # It is better to suppress one too many than one too few.
+    suppressed = np.asarray(pc.is_in(plain_ids(ids), barred))
     if len(barred) and not suppressed.any():
         note(
             f"None of the {len(barred):,} suppressed ids is an active customer's. Check how they are written."
@@ -188,31 +197,38 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
     return Choice(plan, network, prospects, segments, chosen, held, gain, table.notes)
 
 
-def _plain(ids: pa.Array) -> pa.Array:
-    """Ids as they survive a spreadsheet. It is better to suppress one too many than one too few."""
-    return pc.utf8_ltrim(pc.utf8_lower(join_keys(ids)), "0'")
+def plain_ids(ids: pa.Array, loosely: bool = True) -> pa.Array:
+    """Ids as they survive a CSV file or, `loosely`, a spreadsheet that drops leading zeros."""
+    text = pc.utf8_ltrim(join_keys(ids), "'")
+    return pc.utf8_ltrim(pc.utf8_lower(text), "0") if loosely else text
 
 
 def _suppressed(decision: Decision, id_name: str, project: str | None) -> pa.Array:
     if not isinstance(decision.suppress, str):
-        return _plain(pa.array(decision.suppress, pa.string()))
+        return plain_ids(pa.array(decision.suppress, pa.string()))
     parts = open_source(decision.suppress, project)
     names = parts[0].schema.names
     name = parts[0].find(id_name) or (names[0] if len(names) == 1 else parts[0].require(id_name))
     # A bare list has no header, so its first id has been taken for one.
     head = [pa.array([name])] if len(names) == 1 and not parts[0].find(id_name) else []
     listed = [join_keys(rows.cells[name]) for part in parts for rows in part.read([name])]
-    return _plain(pa.concat_arrays([pa.array([], pa.string()), *head, *listed]))
+    return plain_ids(pa.concat_arrays([pa.array([], pa.string()), *head, *listed]))
 
 
-def _effects(effects: Lookup | None, ids: pa.Array) -> Floats:
-    assert effects is not None
-    name = effects.parts[0].require("effect")
-    effects.count_missing(ids)
-    parsed = parse_numbers(effects.rows_of(ids)[name], ".")
+def _effects(path: str, customers: Observations, schema: Schema, project: str | None) -> Floats:
+    """Each customer's effect, from a promotion model or from a table."""
+    if is_promotion_model(path):
+        table = pa.table({f.name: customers.batch[f.key] for f in schema.features})
+        part = MemoryPart("The churn model's table of features", table.schema, table)
+        column = load_promotion_model(path).table([part], Request())["effect"].combine_chunks()
+    else:
+        effects = Lookup(open_source(path, project), schema.columns.id or ID)
+        effects.count_missing(customers.batch[ID])
+        column = effects.rows_of(customers.batch[ID])[effects.parts[0].require("effect")]
+    parsed = parse_numbers(column, ".")
     if parsed.unreadable.any() or (np.abs(parsed.values) > 1).any():
         raise ChurncastError(
-            f"{effects.parts[0].file}: each 'effect' must be a change in the chance of staying, "
+            f"{path}: each 'effect' must be a change in the chance of staying, "
             "from -1 to 1. Measure it on an outcome that is 1 for those who stayed."
         )
     return parsed.values

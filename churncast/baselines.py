@@ -15,6 +15,7 @@ from churncore.curves import Remaining
 from churncore.manifest import Manifest
 from churncore.observations import Observations
 from churncore.readout import churn_within, facing_forward
+from churncore.schema import Feature
 
 if TYPE_CHECKING:
     from serving.network import Network
@@ -37,10 +38,7 @@ def baseline_of(
     if not known:
         return None
     scored = unseen if len(unseen) >= _FEWEST_UNSEEN else known
-    features = {
-        key: Histogram(values=list(values)[:_MOST_VALUES], counts=[])
-        for key, values in manifest.statistics.categories.items()
-    } | {key: _by_decile(known.column(key)) for key in manifest.table.keys("number")}
+    features = {f.key: bins_for(f, known, manifest) for f in manifest.table.features}
     risk = risk_of(network, scored, horizon)
     empty = Baseline(
         horizon=horizon,
@@ -73,25 +71,36 @@ def risk_of(network: "Network", active: Observations, horizon: float) -> Floats:
 
 def recounted(baseline: Baseline, active: Observations, risk: Floats) -> Baseline:
     """The baseline's bins with these customers' counts."""
-
-    def of_numbers(bins: Histogram, values: Floats) -> Histogram:
-        places = np.where(np.isnan(values), len(bins.edges) + 1, np.digitize(values, bins.edges))
-        return _counted(bins, places, len(bins.edges) + 2)
-
-    def of_feature(key: str, bins: Histogram) -> Histogram:
-        if hasattr(column := active.batch[key], "dictionary"):
-            return _counted(bins, codes_among(column, bins.values), len(bins.values) + 1)
-        return of_numbers(bins, active.column(key))
-
-    counted = {
-        "features": {key: of_feature(key, bins) for key, bins in baseline.features.items()},
-        "scores": of_numbers(baseline.scores, risk),
-        "actions": of_numbers(baseline.actions, risk),
+    counts = {
+        "features": {key: counted(bins, active, key) for key, bins in baseline.features.items()},
+        "scores": _of_numbers(baseline.scores, risk),
+        "actions": _of_numbers(baseline.actions, risk),
     }
-    return baseline.model_copy(update=counted)
+    return baseline.model_copy(update=counts)
 
 
-def _counted(bins: Histogram, places: np.ndarray, size: int) -> Histogram:
+def bins_for(feature: Feature, customers: Observations, manifest: Manifest) -> Histogram:
+    """Empty bins: a number's deciles, or a category's commonest values."""
+    if feature.kind == "number":
+        return _by_decile(customers.column(feature.key))
+    return Histogram(
+        values=list(manifest.statistics.categories[feature.key])[:_MOST_VALUES], counts=[]
+    )
+
+
+def counted(bins: Histogram, customers: Observations, key: str) -> Histogram:
+    """A feature's bins with these customers' counts."""
+    if hasattr(column := customers.batch[key], "dictionary"):
+        return _filled(bins, codes_among(column, bins.values), len(bins.values) + 1)
+    return _of_numbers(bins, customers.column(key))
+
+
+def _of_numbers(bins: Histogram, values: Floats) -> Histogram:
+    places = np.where(np.isnan(values), len(bins.edges) + 1, np.digitize(values, bins.edges))
+    return _filled(bins, places, len(bins.edges) + 2)
+
+
+def _filled(bins: Histogram, places: np.ndarray, size: int) -> Histogram:
     return bins.model_copy(update={"counts": np.bincount(places, minlength=size).tolist()})
 
 

@@ -19,7 +19,8 @@ from churncast.cli_options import (
     Overrides,
 )
 from churncast.vertex import cli as vertex
-from churncore.config_file import load_config, validated
+from churncore.config import PromotionJob
+from churncore.config_file import load_config, loaded, validated
 from churncore.console import command
 
 if TYPE_CHECKING:
@@ -188,6 +189,16 @@ def decide(path: ConfigPath, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def promotions(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Read an experiment out, and rank customers by what an offer earns on them."""
+    config = loaded(PromotionJob, path, overrides or ())
+    from churncast import printing
+    from churncast.promotions import job
+
+    print(printing.measured_text(job.run(config)))
+
+
+@app.command()
 def compare(
     champion: Annotated[str, typer.Argument(metavar="MODEL", help="The champion's folder.")],
     challenger: Annotated[str, typer.Argument(metavar="MODEL", help="The challenger's.")],
@@ -261,13 +272,16 @@ def simulate(
     transactions: Annotated[
         bool, typer.Option("--transactions", help="A shop's log in place of subscriptions.")
     ] = False,
+    promotions: Annotated[
+        bool, typer.Option("--promotions", help="Eight weeks of offers and spend.")
+    ] = False,
     truth: Annotated[str | None, typer.Option(help="A file for the true curves.")] = None,
 ) -> None:
     """Write made-up customers whose true curves are known."""
     from churncast import demo
 
-    kind = "transactions" if transactions else "durations" if durations else "subscriptions"
-    demo.simulate(output, rows, seed, kind, truth)
+    flags = {"durations": durations, "transactions": transactions, "promotions": promotions}
+    demo.simulate(output, rows, seed, [kind for kind in flags if flags[kind]], truth)
     print(output)
 
 

@@ -1,12 +1,12 @@
 """Simulated customers in a file, and a whole job on them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 
-from churncast import jobs
+from churncast import jobs, promotions
 from churncast.simulation import as_durations, subscribers, transactions, true_survival
 from churncore.console import note, progress
 from churncore.errors import ChurncastError
@@ -32,7 +32,7 @@ output: .
 """
 
 
-def simulate(output: str, rows: int, seed: int, kind: str, truth: str | None = None) -> None:
+def simulate(output: str, rows: int, seed: int, kinds: list[str], truth: str | None = None) -> None:
     """Write simulated customers, and on request their true curves to a file apart."""
 
     def true_curves(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -41,10 +41,17 @@ def simulate(output: str, rows: int, seed: int, kind: str, truth: str | None = N
 
     for path in filter(None, (output, truth)):
         writer_for(path)
-    if kind == "transactions" and truth:
-        raise ChurncastError("--truth is for subscribers, so it cannot go with --transactions.")
-    batches = transactions(rows, seed) if kind == "transactions" else subscribers(rows, seed)
-    _write(output, map(as_durations, batches) if kind == "durations" else batches)
+    if len(kinds) > 1 or (truth and {*kinds} - {"durations"}):
+        raise ChurncastError("Give one kind of table at most. --truth is for subscribers alone.")
+    makers: dict[str, Callable[[], Iterator[pa.RecordBatch]]] = {
+        "subscriptions": lambda: subscribers(rows, seed),
+        "durations": lambda: map(as_durations, subscribers(rows, seed)),
+        "transactions": lambda: transactions(rows, seed),
+        "promotions": lambda: iter(
+            promotions.simulate(rows, seed=seed).drop(["true_roi"]).to_batches()
+        ),
+    }
+    _write(output, makers[kinds[0] if kinds else "subscriptions"]())
     if truth:
         _write(truth, map(true_curves, subscribers(rows, seed)))
 
@@ -57,7 +64,7 @@ def demo(folder: Path) -> jobs.Run:
         raise ChurncastError(f"{folder} holds other files. Give the demo a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     config.write_bytes(_DEMO_CONFIG.encode())
-    simulate(str(folder / "customers.csv"), _DEMO_ROWS, seed=0, kind="subscriptions")
+    simulate(str(folder / "customers.csv"), _DEMO_ROWS, seed=0, kinds=[])
     note(f"Simulated {_DEMO_ROWS:,} subscribers. Their config is {config}.")
     return jobs.run(config)
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 
 from churncore.config import Config
 from churncore.errors import ChurncastError
@@ -15,11 +16,11 @@ from serving.inputs import Input, Source, read_input
 
 @contextmanager
 def opened(
-    source: Source, schema: Schema, request: Request, days_back: Sequence[int] = (0,)
+    source: Source, schema: Schema, request: Request, moments: Sequence[int | date] = (0,)
 ) -> Iterator[Input]:
     """The input, while a log's snapshots wait in a temporary folder."""
     with tempfile.TemporaryDirectory() as folder:
-        yield read_input(Flow(), source, schema, request, folder, days_back)
+        yield read_input(Flow(), source, schema, request, folder, moments)
 
 
 def request_for(config: Config) -> Request:

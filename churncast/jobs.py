@@ -1,9 +1,7 @@
 """The stages of a job. Each checks what it can before it imports TensorFlow or Beam."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from churncast.actions import ACTIONS, PLAN, Plan, choose_customers
 from churncast.baselines import baseline_of
@@ -11,12 +9,14 @@ from churncast.decisions.rules import Costs
 from churncast.evaluation import METRICS, Metrics, Questions, segment_features
 from churncast.evaluation import evaluate as evaluate_network
 from churncast.inputs import checked_horizon, request_for
+from churncast.promotions.model import is_promotion_model
+from churncast.promotions.model import load as load_promotion_model
 from churncast.trained import Trained
 from churncore import storage
 from churncore.config import Config
-from churncore.config_file import load_config, validated
+from churncore.config_file import Given, load_config
 from churncore.console import note
-from churncore.drafts import claim, is_claimed, locked, write_whole
+from churncore.drafts import claim, drafting, is_claimed, locked, write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import (
     MANIFEST,
@@ -32,14 +32,13 @@ from churncore.manifest import (
 from churncore.outlook import OUTLOOK, Outlook
 from churncore.request import Request, WithOutlook
 from churncore.runners import Runner
+from churncore.tables.joined import joined
 from churncore.tables.sources import open_attributes, open_source, source_of
 from churncore.tables.writing import publish_table
 from preprocessor.first_pass import Job
 from serving.destinations import Destination
 
 REPORT, _PREDICTIONS = "report.html", "predictions.csv"
-
-AnyConfig = Config | Mapping[str, Any] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,9 @@ class Decided:
     report: str | None
 
 
-def run(config: AnyConfig, beam_flags: Sequence[str] = ()) -> Run:
+def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
     """Preprocess, train, evaluate, predict and report, from a config file or its contents."""
-    config = _loaded(config)
+    config = load_config(config)
     data, runner, project = config.data, Runner.of(config.beam, beam_flags), config.cloud.project
     if runner.only_stages:
         raise ChurncastError("A template holds one pipeline. Stage `preprocess` or `predict`.")
@@ -133,9 +132,9 @@ def evaluate(config: Config) -> Metrics:
     return metrics
 
 
-def decide(config: AnyConfig) -> Decided:
+def decide(config: Config | Given) -> Decided:
     """Write `actions.csv` and `decision.json`, and bring the report up to date."""
-    config = _loaded(config)
+    config = load_config(config)
     if config.decision is None:
         raise ChurncastError(
             "The config needs a section such as `decision: {value: 400, cost: 10, save_rate: 0.3}`."
@@ -169,7 +168,20 @@ def predict(
     """Write a prediction for every row of `source` to a file or a BigQuery table."""
     runner = Runner(tuple(beam_flags))
     destination = Destination.checked(output, source, runner, runner.option("project"), overwrite)
-    _predict(model, source, customers, destination, request, runner)
+    if not is_promotion_model(model):
+        _predict(model, source, customers, destination, request, runner)
+        return
+    if runner.is_remote:
+        raise ChurncastError(
+            "A promotion model is scored in this process, so leave out Beam's flags."
+        )
+    parts = open_source(source, destination.project)
+    promotion = load_promotion_model(model)
+    attributes = open_attributes(
+        customers, promotion.response.manifest.table.columns.id, destination.project
+    )
+    with drafting(destination.draft):
+        destination.write(promotion.table(joined(parts, attributes), request).to_batches())
 
 
 def serve(model: str, host: str, port: int) -> None:
@@ -180,12 +192,6 @@ def serve(model: str, host: str, port: int) -> None:
     from serving.network import load_network
 
     http.serve(load_network(folder, manifest), host, port)
-
-
-def _loaded(config: AnyConfig) -> Config:
-    if isinstance(config, Mapping):
-        return validated(Config, config, "config")
-    return config if isinstance(config, Config) else load_config(config)
 
 
 def _check_places(config: Config, runner: Runner) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from churncast.evaluation import Metrics
     from churncast.jobs import Decided, Run
     from churncast.monitoring import Change, Drift, Watch
+    from churncast.promotions.job import Measured
     from churncast.tuning import Tuned
     from churncast.windows import Choice
     from churncore.manifest import Summary
@@ -128,6 +129,22 @@ def decided_text(decided: Decided) -> str:
         f"{plan.held_out:,} more are listed with the action `holdout`. Do not contact them.\n"
         f"Actions: {decided.actions}" + (f"\nReport:  {decided.report}" if decided.report else "")
     )
+
+
+def measured_text(measured: Measured) -> str:
+    """Each arm's effect and ROI, and what the report says of them."""
+    from churncast.report.promotions import sentences
+
+    findings = measured.findings
+    rows = [["arm", "rows", "mean", "effect (95% interval)", "ROI"]]
+    control = figure(next(iter(findings.arms.values())).effect.control, ".6g")
+    rows.append([printable(findings.control), f"{findings.control_rows:,}", control, "", ""])
+    for name, arm in findings.arms.items():
+        figures = figure(arm.effect.treated, ".6g"), interval(arm.effect.difference, "short")
+        rows.append([printable(name), f"{arm.rows:,}", *figures, interval(arm.roi, ".2f")])
+    places = f"Customers: {measured.customers}\nReport:    {measured.report}"
+    places += f"\nModel:     {measured.model}" * bool(measured.model)
+    return "\n\n".join([table_text(rows), printable("\n".join(sentences(findings))), places])
 
 
 def comparison_text(found: Comparison) -> str:

@@ -14,6 +14,7 @@ MAX_BYTES = 1_000_000
 MAX_ALIASES = 10
 
 M = TypeVar("M", bound=BaseModel)
+Given = Mapping[str, Any] | str | os.PathLike[str]
 
 
 class _Loader(yaml.SafeLoader):
@@ -34,11 +35,20 @@ for _tag in ("bool", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
 
 
-def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Config:
-    """Read a config file. Relative paths in it are relative to the file."""
+def load_config(config: Config | Given, overrides: Sequence[str] = ()) -> Config:
+    """A churn job's config."""
+    return loaded(Config, config, overrides)
+
+
+def loaded(kind: type[M], config: M | Given, overrides: Sequence[str] = ()) -> M:
+    """A config from its contents, or from a file, to which the paths in it are relative."""
+    if isinstance(config, Mapping):
+        return validated(kind, overridden(config, overrides), "config")
+    if not isinstance(config, str | os.PathLike):
+        return config
     from churncore.storage import is_file, open_file  # `--help` should not wait for Arrow.
 
-    file = os.fspath(path)
+    file = os.fspath(config)
     if not is_file(file):
         raise ChurncastError(f"{file}: there is no such config file.")
     with open_file(file) as stream:
@@ -47,15 +57,15 @@ def load_config(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> 
         raise ChurncastError(f"{file}: a config is a YAML file of at most {MAX_BYTES:,} bytes.")
     values = _parsed(text, file)
     if not isinstance(values, dict):
-        raise ChurncastError(f"{file}: a config is YAML with a `data:` section.")
-    config = validated(Config, overridden(values, overrides), file)
+        raise ChurncastError(f"{file}: a config is YAML with a `data:` or a `promotions:` section.")
+    settings = validated(kind, overridden(values, overrides), file)
     scheme, separator, folder = os.path.dirname(file).rpartition("://")
 
     def resolved(location: str) -> str:
         whole = os.path.normpath(os.path.join(folder, os.path.expanduser(location)))
         return whole if os.path.isabs(whole) else scheme + separator + whole
 
-    return with_paths(config, resolved)
+    return with_paths(settings, resolved)
 
 
 def with_paths(section: M, change: Callable[[str], str]) -> M:

@@ -176,7 +176,7 @@ def data_settings(config: Config) -> dict[str, Any]:
 def read_summary(folder: str, config: Config | None = None) -> Summary:
     """The summary of the records in a folder, refused if `config` would make other records."""
     cure = "Run `churncast preprocess` first."
-    summary = _read(Summary, storage.join(folder, SUMMARY), RECORDS_FORMAT, cure)
+    summary = read_stored(Summary, storage.join(folder, SUMMARY), RECORDS_FORMAT, cure)
     if config is None:
         return summary
     then, now = summary.settings, data_settings(config)
@@ -193,7 +193,7 @@ def read_summary(folder: str, config: Config | None = None) -> Summary:
 def read_manifest(folder: str) -> Manifest:
     """The manifest of a model folder."""
     cure = "Give the `model` folder that `churncast train` or `churncast run` wrote."
-    return _read(Manifest, storage.join(folder, MANIFEST), MODEL_FORMAT, cure)
+    return read_stored(Manifest, storage.join(folder, MANIFEST), MODEL_FORMAT, cure)
 
 
 def model_at(path: str) -> tuple[str, Manifest]:
@@ -220,7 +220,8 @@ def as_json(stored: Stored) -> str:
     return stored.model_dump_json(indent=1) + "\n"
 
 
-def _read(kind: type[S], path: str, newest: int, cure: str) -> S:
+def read_stored(kind: type[S], path: str, newest: int, cure: str) -> S:
+    """A file that has a format version, refused if it is damaged or from a later release."""
     if not storage.is_file(path):
         storage.check_reachable(path)
         raise ChurncastError(f"{path} is not there. {cure}")

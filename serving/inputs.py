@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 
 import numpy as np
 
@@ -85,11 +86,11 @@ def read_input(
     trained: Schema,
     request: Request,
     folder: str | None = None,
-    days_back: Sequence[int] = (0,),
+    moments: Sequence[int | date] = (0,),
 ) -> Input:
-    """Find an input's formats. A log becomes snapshots, taken so many days before its end."""
+    """Find an input's formats. A log becomes snapshots, on dates or so many days before its end."""
     if trained.log:
-        table = _snapshots(flow, source, trained, request, folder, days_back)
+        table = _snapshots(flow, source, trained, request, folder, moments)
         parts = flow.field(table, "parts")
     else:
         whole = joined(source.parts, source.attributes)
@@ -163,7 +164,7 @@ def _snapshots(
     trained: Schema,
     request: Request,
     folder: str | None,
-    days_back: Sequence[int],
+    moments: Sequence[int | date],
 ) -> Input:
     log, first = trained.log, source.parts[0]
     assert log is not None
@@ -176,18 +177,21 @@ def _snapshots(
     )
     reading = flow.field(lines, "schema"), flow.field(survey, "rows"), folder
     dealt = flow.gather("Deal by customer", deal, merge_dealt, parts, *reading)
-    schedule = flow.call("Schedule", _schedule, dealt, survey, lines, days_back)
+    schedule = flow.call("Schedule", _schedule, dealt, survey, lines, moments)
     groups = flow.field(dealt, "groups")
     taken = flow.gather("Take snapshots", take_snapshots, merge_taken, groups, schedule, folder)
     known = schedule, survey, dealt, source, trained
     return flow.call("Describe the snapshots", _of_snapshots, taken, *known)
 
 
-def _schedule(dealt: Dealt, survey: Survey, lines: Input, days_back: Sequence[int]) -> Schedule:
+def _schedule(
+    dealt: Dealt, survey: Survey, lines: Input, moments: Sequence[int | date]
+) -> Schedule:
     log, file = lines.schema, lines.first_part.file
     assert log.as_of is not None
     dealt.refuse_if_unusable(file, log.columns.max_bad_share, survey.rows)
-    return Schedule(file, log, np.unique(day_of(log.as_of) - np.array(days_back)))
+    days = [day_of(at) if isinstance(at, date) else day_of(log.as_of) - at for at in moments]
+    return Schedule(file, log, np.unique(days))
 
 
 def _of_snapshots(

@@ -79,7 +79,12 @@ class Network:
 
 
 def load_network(folder: str, manifest: Manifest) -> Network:
-    """The network in a model folder. A process loads each model once."""
+    """The network in a model folder."""
+    return Network(load_saved(folder), manifest)
+
+
+def load_saved(folder: str) -> Any:
+    """A folder's SavedModel. A process loads each one once."""
     saved = storage.join(folder, SAVED_MODEL)
     try:
         # These two small files hold checksums of the graph and of the weights.
@@ -87,7 +92,7 @@ def load_network(folder: str, manifest: Manifest) -> Network:
         for name in ("fingerprint.pb", "variables/variables.index"):
             with storage.open_file(storage.join(saved, name)) as file:
                 checksums.append(file.read())
-        return Network(_loaded(saved, tuple(checksums)), manifest)
+        return _loaded(saved, tuple(checksums))
     except Exception as error:  # TensorFlow and protobuf have no common type for a bad file.
         raise ChurncastError(f"{saved} is damaged or missing. Train the model again.") from error
 

@@ -59,12 +59,19 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
 def export(scorer: Any, manifest: Manifest, folder: str) -> None:
     """Write a model folder, from a scorer that was built or loaded."""
     signatures = {"serving_default": scorer.from_features, "examples": scorer.from_examples}
+    save_module(scorer, signatures, folder, MANIFEST, as_json(manifest))
+
+
+def save_module(
+    module: Any, signatures: dict[str, Any], folder: str, index: str, text: str
+) -> None:
+    """Write a folder of a SavedModel and the JSON file that describes it."""
     with drafting(folder) as draft, tempfile.TemporaryDirectory() as local:
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(scorer, local, signatures, options)
+        tf.saved_model.save(module, local, signatures, options)
         storage.copy_folder(local, storage.join(draft.folder, SAVED_MODEL))
-        storage.write_text(storage.join(draft.folder, MANIFEST), as_json(manifest))
-        draft.publish_folder(storage.files_in(draft.folder), index=MANIFEST)
+        storage.write_text(storage.join(draft.folder, index), text)
+        draft.publish_folder(storage.files_in(draft.folder), index)
 
 
 def _by_blocks(network: HazardNetwork, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:

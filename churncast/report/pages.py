@@ -13,6 +13,8 @@ def figure(value: float | None, form: str = ".3f") -> str:
     """A number in a format such as `.1%`, or a dash where there is none."""
     if value is None or not math.isfinite(value):
         return "–"
+    if form == "short":
+        form = ",.0f" if abs(value) >= 100 else ".3g"
     if form == "money":
         form = (
             ",.0f"

@@ -2,7 +2,7 @@
 
 from churncore.config.actions import Decision, Lifetime
 from churncore.config.data import Columns, Data, DecimalMark, Durations, Subscriptions, Transactions
-from churncore.config.job import Cloud, Config
+from churncore.config.job import Cloud, Config, PromotionJob
 from churncore.config.learning import (
     Calibration,
     Learning,
@@ -13,6 +13,7 @@ from churncore.config.learning import (
     Training,
     Tuning,
 )
+from churncore.config.promotions import Promotions, Staying
 from churncore.config.section import Section, Threshold, Times
 
 __all__ = [
@@ -27,10 +28,13 @@ __all__ = [
     "Learning",
     "Lifetime",
     "Model",
+    "PromotionJob",
+    "Promotions",
     "Range",
     "Section",
     "Settings",
     "Split",
+    "Staying",
     "Subscriptions",
     "Threshold",
     "Times",

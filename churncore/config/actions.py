@@ -45,7 +45,7 @@ class Decision(Section):
     save_rate: Annotated[float, Field(gt=0, le=1)] | None = None
     """The share of leavers whom a contact keeps. It is an assumption until a holdout measures it."""
     effects: str | None = None
-    """In place of `save_rate`: a table of ids and each one's `effect` on the chance of staying."""
+    """In place of `save_rate`: a promotion model, or a table of each id's `effect` on staying."""
     budget: Amount | None = None
     """The most that the contacts may cost."""
     capacity: Size | None = None

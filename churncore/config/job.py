@@ -7,6 +7,7 @@ from pydantic import Field
 from churncore.config.actions import Decision
 from churncore.config.data import Data
 from churncore.config.learning import Settings, Tuning
+from churncore.config.promotions import Promotions
 from churncore.config.section import Count, Section
 
 
@@ -37,6 +38,7 @@ class Config(Settings):
 
     data: Data
     decision: Decision | None = None
+    promotions: Promotions | None = None
     segments: list[str] | None = None
     """Features that scores are broken down by. Default: the two most important short categories."""
     tuning: Tuning = Tuning()
@@ -49,3 +51,10 @@ class Config(Settings):
     """Replace a BigQuery table of predictions that is already there."""
     output: str = "runs/churn"
     """The folder for records, the model and its results."""
+
+
+class PromotionJob(Config):
+    """A job that reads an experiment out. It needs no `data`, and may share a churn job's file."""
+
+    data: Data | None = None  # type: ignore[assignment]
+    promotions: Promotions

@@ -1,0 +1,129 @@
+"""A list from `churncast decide` and a later export, as an experiment."""
+
+import re
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncast.actions import ACTION, HOLDOUT, plain_ids
+from churncast.inputs import opened
+from churncast.promotions.experiment import Experiment, read_experiment
+from churncore.arrays import Floats, Ints
+from churncore.config import Promotions, Staying
+from churncore.console import note
+from churncore.errors import ChurncastError, shortened
+from churncore.manifest import Manifest
+from churncore.observations import Observations
+from churncore.request import Request
+from churncore.schema import ID
+from churncore.tables.parts import MemoryPart, whole_table
+from churncore.tables.sources import open_source
+from churncore.values.dates import date_format_of, date_of, parse_dates
+from churncore.values.numbers import parse_numbers
+from churncore.values.text import as_text
+from serving.inputs import Source
+
+_OUTCOME = "(time since the contact)", "(event)"
+
+
+def read_campaign(
+    settings: Promotions, manifest: Manifest, source: Source
+) -> tuple[Experiment, float]:
+    """The experiment, whose outcome is not churning, and what a saved customer is worth."""
+    from serving.in_memory import observe_table
+
+    assert settings.actions is not None
+    schema, parts = manifest.table, open_source(settings.actions)
+    if schema.columns.id is None:
+        raise ChurncastError(
+            "The model has no id column, so a later export cannot be matched to the list."
+        )
+    risks = [name for name in parts[0].schema.names if re.fullmatch(r"churn_[\d.e+]+", name)] or [
+        "churn_<h>"
+    ]
+    extra = [*([] if schema.log else ["tenure"]), *(["as_of"] if schema.as_of else [])]
+    cells = whole_table(parts, [schema.columns.id, ACTION, risks[0], "value", "cost", *extra])
+
+    def numbers(name: str) -> Floats:
+        parsed = parse_numbers(cells[name], settings.decimal or ".")
+        if np.isnan(parsed.values).any():
+            raise ChurncastError(
+                f"{settings.actions}: {name!r} is not all numbers. Give the list as it was written."
+            )
+        return parsed.values
+
+    then = _date(cells["as_of"], settings.actions) if schema.as_of else None
+    with opened(source, schema, Request(decimal=settings.decimal), [then or 0]) as table:
+        later, reasons = observe_table(table, labelled=True)
+    later, now = later.where(np.asarray(reasons.is_null())), table.schema.as_of
+    if then and now and now <= then:
+        raise ChurncastError(
+            f"{settings.source} is as of {now}. Give an export from after the list's {then}."
+        )
+    tenure = np.zeros(len(cells)) if schema.log else numbers("tenure")
+    elapsed = (now - then).days if then and now else None
+    later = later.take(_matched(cells[0], tenure, later, elapsed, settings.source))
+
+    # Someone whose end was recorded late, and lies before the list's date, left at once.
+    columns = {_OUTCOME[0]: (later.duration - tenure).clip(0), _OUTCOME[1]: later.event}
+    wanted, longest = float(risks[0].removeprefix("churn_")), float(columns[_OUTCOME[0]].max())
+    if longest < wanted:
+        note(
+            f"Only {longest:g} of the list's horizon, {wanted:g}, has passed, so the effect is read there."
+        )
+    contacted = np.asarray(pc.not_equal(pc.utf8_lower(as_text(cells[ACTION])), HOLDOUT))
+    columns |= {f.name: later.batch[f.key] for f in schema.features}
+    columns |= {
+        "(id)": later.batch[ID],
+        "(arm)": cells[ACTION],
+        "(cost)": numbers("cost") * contacted,
+    }
+    rows = pa.table(columns)
+    outcome = Staying(
+        duration=_OUTCOME[0], event=_OUTCOME[1], horizon=wanted if wanted < longest else None
+    )
+    roles = {"id": "(id)", "treatment": "(arm)", "control": HOLDOUT, "outcome": outcome}
+    roles |= {} if settings.discount or not numbers("cost").any() else {"discount": ["(cost)"]}
+    roles |= {"features": settings.features}
+    rows = rows if "discount" in roles else rows.drop_columns("(cost)")
+    experiment = read_experiment(
+        [MemoryPart(settings.actions, rows.schema, rows)], settings.model_copy(update=roles)
+    )
+    if schema.log:  # Its event is the purchase, so churn is having none.
+        experiment = replace(experiment, outcome=1 - experiment.outcome)
+    return experiment, float(np.average(numbers("value"), weights=numbers(risks[0])))
+
+
+def _date(column: pa.Array, file: str) -> date:
+    order = date_format_of(file, {"as_of": pc.unique(as_text(column)).to_pylist()})
+    days = np.unique(parse_dates(column, order).values)
+    if len(days) > 1 or np.isnan(days[0]):
+        raise ChurncastError(
+            f"{file}: 'as_of' must be one date. Read each campaign's list by itself."
+        )
+    return date_of(days[0])
+
+
+def _matched(
+    ids: pa.Array, tenure: Floats, later: Observations, elapsed: int | None, file: str
+) -> Ints:
+    """Each listed customer's row. Of several spells it is the one that was running at the time."""
+    listed = pc.index_in(plain_ids(later.batch[ID], loosely=False), plain_ids(ids, loosely=False))
+    rows = np.flatnonzero(np.asarray(listed.is_valid()))
+    who = listed.drop_null().to_numpy()
+    off = (
+        np.abs(later.censor_time[rows] - elapsed - tenure[who])
+        if elapsed
+        else -later.duration[rows]
+    )
+    order = np.lexsort((off, who))
+    found, first = np.unique(who[order], return_index=True)
+    if len(missing := np.setdiff1d(np.arange(len(ids)), found)):
+        raise ChurncastError(
+            f"{file} has no usable row for {len(missing):,} of the {len(ids):,} listed customers, such as "
+            f"{shortened(ids[missing[0]].as_py())}. It must hold those who have left too."
+        )
+    return np.asarray(rows[order[first]])

@@ -1,0 +1,130 @@
+"""The hierarchical model of spend, in NumPyro.
+
+A customer would spend base + ROI x discount + the period's effect + noise. Under the smallest bill
+they spend nothing, and in some periods they stay away in any case. Base and ROI are drawn together
+from a population, and so is the size of each one's noise.
+
+Given the population and the periods in which a customer spent, their base and ROI are normal in
+closed form. The sampler draws only their standardised distance from that, which is what makes it
+mix quickly whether the noise is low or high.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from churncore.arrays import Floats, Ints
+from churncore.errors import extra
+
+with extra("bayes"):
+    import jax.numpy as jnp
+    import numpyro
+    from jax.scipy.special import erfc
+    from numpyro import distributions
+
+POPULATION = (
+    "base",
+    "base_spread",
+    "roi",
+    "roi_spread",
+    "correlation",
+    "noise",
+    "noise_spread",
+    "away",
+)
+
+
+class Histories(NamedTuple):
+    """Spend and discounts in units of their own size, so that the priors suit any currency."""
+
+    sums: Floats
+    """Each customer's sums of 1, d, d d, y, d y and y y, over the periods in which they spent."""
+    by_period: Floats
+    """The terms of the sums of 1, d and y, with a column for each period, or none."""
+    zero_customers: Ints
+    zero_periods: Ints
+    zero_discounts: Floats
+    smallest: float
+    usual_discount: Floats
+
+    @classmethod
+    def of(
+        cls, customers: Ints, period: Ints, spend: Floats, discount: Floats, timed: bool
+    ) -> "Histories":
+        """From scaled rows, with customers numbered from 0. With `timed`, periods have effects."""
+        size, amounts = customers.max() + 1, np.unique(spend[spend != 0])
+        # An outcome of yes or no has no amounts, so its zeros are values like any other.
+        zero = (spend == 0) & (len(amounts) > 1)
+        who, y, d = customers[~zero], spend[~zero], discount[~zero]
+        terms = np.ones_like(y), d, d * d, y, d * y, y * y
+        by_period = np.zeros((3, size, (period.max() + 1) * timed))
+        if timed:
+            by_period[:, who, period[~zero]] = terms[0], d, y
+        offers = np.bincount(customers, discount > 0)
+        return cls(
+            sums=np.array([np.bincount(who, term, size) for term in terms], float),
+            by_period=by_period,
+            zero_customers=customers[zero],
+            zero_periods=period[zero],
+            zero_discounts=discount[zero],
+            smallest=float(amounts[0]) if amounts[0] > 0 and zero.any() else -1e3,
+            usual_discount=np.where(
+                offers, np.bincount(customers, discount) / np.maximum(offers, 1), 1
+            ),
+        )
+
+
+def model(data: Histories) -> None:
+    """The model. Its results are each customer's `rois`, and `effects` at their usual discount."""
+    normal, half = distributions.Normal, distributions.HalfNormal
+    base, base_spread = (
+        numpyro.sample("base", normal(0.5, 2)),
+        numpyro.sample("base_spread", half(1)),
+    )
+    roi, roi_spread = numpyro.sample("roi", normal(0, 1)), numpyro.sample("roi_spread", half(0.5))
+    correlation = 2 * numpyro.sample("correlation", distributions.Beta(3, 3)) - 1
+    noise = numpyro.sample("noise", distributions.LogNormal(-1, 1.5))
+    noise_spread = numpyro.sample("noise_spread", half(0.5))
+    away = numpyro.sample("away", distributions.Beta(1, 4))
+    draws = numpyro.sample("draws", normal().expand([3, len(data.usual_discount)]).to_event(2))
+    own_noise = noise * jnp.exp(noise_spread * draws[2])
+
+    count, d, dd, y, dy, yy = data.sums
+    shift = 0.0
+    if periods := data.by_period.shape[2]:
+        effects = numpyro.sample("periods", distributions.ZeroSumNormal(0.3, (periods,)))
+        once, by_d, by_y = data.by_period @ effects
+        y, dy, yy = y - once, dy - by_d, yy - 2 * by_y + data.by_period[0] @ effects**2
+        shift = effects[data.zero_periods]
+
+    # The residuals from the population's line, and then the regression of them on two standard
+    # normals u and v, where the base adds a u and the ROI adds b u + c v.
+    r, dr = y - base * count - roi * d, dy - base * d - roi * dd
+    rr = yy - base * (y + r) - roi * (dy + dr)
+    a, b, c = base_spread, correlation * roi_spread, jnp.sqrt(1 - correlation**2) * roi_spread
+    weight = own_noise**-2
+    first = jnp.sqrt(1 + weight * (a * a * count + 2 * a * b * d + b * b * dd))
+    cross = weight * c * (a * d + b * dd) / first
+    second = jnp.sqrt(1 + weight * c * c * dd - cross**2)
+    pull_u = weight * (a * r + b * dr) / first
+    pull_v = (weight * c * dr - cross * pull_u) / second
+    fit = (pull_u**2 + pull_v**2 - weight * rr) / 2 - jnp.log(first * second)
+    numpyro.factor("spent", jnp.sum(fit + count * (jnp.log1p(-away) - jnp.log(own_noise))))
+
+    v = (pull_v + draws[1]) / second
+    u = (pull_u + draws[0] - cross * v) / first
+    bases, rois = base + a * u, numpyro.deterministic("rois", roi + b * u + c * v)
+    who = data.zero_customers
+    short = (data.smallest - bases[who] - rois[who] * data.zero_discounts - shift) / own_noise[who]
+    numpyro.factor("spent nothing", jnp.sum(jnp.log(away + (1 - away) * _below(short))))
+
+    def expected(mean: Any) -> Any:
+        above = (mean - data.smallest) / own_noise
+        return (1 - away) * (mean * _below(above) + own_noise * jnp.exp(normal().log_prob(above)))
+
+    numpyro.deterministic("effects", expected(bases + rois * data.usual_discount) - expected(bases))
+
+
+def _below(z: Any) -> Any:
+    """The standard normal's distribution function."""
+    return erfc(-z / np.sqrt(2)) / 2

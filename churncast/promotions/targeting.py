@@ -1,0 +1,170 @@
+"""Whom to treat: only those whose expected gain passes the cost, the best returns first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from churncast.decisions.targeting import choose
+from churncast.promotions.by_features import learn_response
+from churncast.promotions.curves import HeldOut, judge_targeting
+from churncast.promotions.experiment import Experiment, arm_named
+from churncast.promotions.features import Features, observed
+from churncast.promotions.model import Forecast, PromotionModel, forecast_columns
+from churncast.promotions.results import Targeting
+from churncore.arrays import Bools, Ints
+from churncore.config import Promotions
+from churncore.draws import draws
+from churncore.request import Request
+
+TRAIN, VALIDATION, TEST = range(3)
+FEWEST_IN_AN_ARM = 100
+_FEWEST_PERIODS = 4
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The rows of `customers.csv`, their sums, and the model that scores others."""
+
+    customers: pa.Table
+    summary: Targeting
+    model: PromotionModel | None = None
+
+
+def splits_of(experiment: Experiment, seed: int, has_test: bool) -> Ints:
+    """Each row's split, by customer: a fifth for validation and, unless there are other rows, a fifth for test."""
+    draw = draws(experiment.ids, seed)
+    return np.where(draw < 0.2, VALIDATION, np.where((draw >= 0.8) & (not has_test), TEST, TRAIN))
+
+
+def by_features(
+    experiment: Experiment,
+    features: Features,
+    test: Experiment | None,
+    settings: Promotions,
+    value: float,
+    seed: int,
+) -> Targets:
+    """Rank by features, for one arm."""
+    splits = splits_of(experiment, seed, test is not None)
+    arm = _arm(experiment.where(splits == TRAIN), settings, value)
+    inside = np.isin(experiment.arm, (0, arm))
+    known, held = inside & (splits != TEST), inside & (splits == TEST)
+    table = features.manifest.table
+    table = table.model_copy(
+        update={"columns": table.columns.model_copy(update={"id": settings.id})}
+    )
+    manifest = features.manifest.model_copy(update={"table": table})
+    learnt = learn_response(
+        experiment.where(known),
+        features.rows.where(known),
+        splits[known] == VALIDATION,
+        manifest,
+        value,
+        seed,
+    )
+    if test:
+        name = experiment.arms[arm]
+        rows = test.against_control(arm_named(name, test.arms, "promotions.test: the arm"))
+        theirs = observed([rows.features], manifest, Request(decimal=settings.decimal))[0]
+    else:
+        rows, theirs = experiment.where(held), features.rows.where(held)
+    # A customer's last row stands for them.
+    last = len(splits) - 1 - np.unique(experiment.customers[::-1], return_index=True)[1]
+    found = learnt.model.forecast(features.rows.take(last))
+    treat, unseen = _treated(found, settings.budget), learnt.model.forecast(theirs)
+    budget = settings.budget and settings.budget * len(theirs) / len(last)
+    held_out = judge_targeting(rows, unseen.score, _treated(unseen, budget), value)
+    columns = {"split": pa.array(["train", "validation", "test"]).take(splits[last])}
+    return _targets(
+        {settings.id or "id": experiment.ids.take(last), **forecast_columns(found), **columns},
+        found,
+        treat,
+        learnt.model,
+        arm=experiment.arms[arm],
+        held_out=held_out,
+        contest=learnt.contest,
+    )
+
+
+def by_history(experiment: Experiment, settings: Promotions, value: float, seed: int) -> Targets:
+    """Rank by each customer's own ROI. The last quarter of the periods tests a fit to the others."""
+    from churncast.promotions.by_history import Returns, customer_returns
+
+    period, costly = experiment.period, bool(experiment.cost.any())
+    assert period is not None
+    dose = experiment.cost if costly else (experiment.arm > 0).astype(float)
+
+    def fitted(rows: Bools, **options: bool) -> tuple[Returns, Forecast]:
+        people = np.unique(experiment.customers[rows], return_inverse=True)[1]
+        found = customer_returns(
+            people, period[rows], experiment.outcome[rows], dose[rows], seed, **options
+        )
+        cost = found.discount * costly
+        return found, Forecast(
+            found.effect / found.discount, found.effect, cost, value * found.effect - cost
+        )
+
+    returns, found = fitted(np.ones(len(period), bool))
+    held_out: HeldOut | None = None
+    early = period < round(0.75 * (period.max() + 1))
+    later = ~early & np.isin(experiment.customers, experiment.customers[early])
+    both = all(len(set(np.unique(dose[rows] > 0))) == 2 for rows in (early, later))
+    if period.max() + 1 >= _FEWEST_PERIODS and both and experiment.outcome[early].any():
+        then = fitted(early, exact=False, checked=False)[1]
+        places = np.searchsorted(
+            np.unique(experiment.customers[early]), experiment.customers[later]
+        )
+        treat = _treated(then, settings.budget)[places]
+        held_out = judge_targeting(experiment.where(later), then.score[places], treat, value)
+
+    first = np.unique(experiment.customers, return_index=True)[1]
+    rois = {"roi": returns.roi, "roi_low": returns.low, "roi_high": returns.high}
+    columns = {
+        settings.id or "id": experiment.ids.take(first),
+        **{name: (value * values).astype(np.float32) for name, values in rois.items()},
+        **{name: values for name, values in forecast_columns(found).items() if name != "score"},
+        "periods_treated": np.bincount(experiment.customers, dose > 0).astype(int),
+    }
+    treat = _treated(found, settings.budget)
+    return _targets(
+        columns, found, treat, None, arm=None, held_out=held_out, diagnosis=returns.diagnosis
+    )
+
+
+def _arm(training: Experiment, settings: Promotions, value: float) -> int:
+    if settings.arm is not None:
+        return 1 + arm_named(settings.arm, training.arms[1:], "promotions.arm")
+    gains = np.bincount(training.arm, value * training.outcome - training.cost) / np.bincount(
+        training.arm
+    )
+    return 1 + int(gains[1:].argmax())
+
+
+def _treated(found: Forecast, budget: float | None) -> Bools:
+    places = np.argsort(np.argsort(found.score, kind="stable")) + 1
+    treat = np.zeros(len(places), bool)
+    treat[choose(places * (found.gain > 0), found.cost, budget)] = True
+    return treat
+
+
+def _targets(
+    columns: dict[str, object],
+    found: Forecast,
+    treat: Bools,
+    model: PromotionModel | None,
+    **more: object,
+) -> Targets:
+    order = np.argsort(-np.asarray(columns.get("roi", found.score)), kind="stable")
+    table = (
+        pa.table(columns | {"treat": treat})
+        .take(order)
+        .add_column(1, "rank", [np.arange(1, len(order) + 1)])
+    )
+    sums = {
+        "customers": len(treat),
+        "treated": treat.sum(),
+        "cost": found.cost[treat].sum(),
+        "expected_gain": found.gain[treat].sum(),
+    }
+    return Targets(table, Targeting.model_validate(sums | more), model)

@@ -1,0 +1,114 @@
+"""`promotions.html`."""
+
+from churncast import charts
+from churncast.promotions.curves import HeldOut
+from churncast.promotions.results import Arm, Findings
+from churncast.report.pages import figure, interval, rendered
+
+
+def page(findings: Findings) -> str:
+    """The report's text."""
+    held_out = findings.targeting and findings.targeting.held_out
+    drawn = _curves(held_out, findings.value) if held_out else {}
+    pictures = {name: charts.as_address(axes) for name, axes in drawn.items()}
+    return rendered("promotions.html", f=findings, sentences=sentences(findings), pictures=pictures)
+
+
+def sentences(findings: Findings) -> list[str]:
+    """Whether it worked, whether it paid, how sure that is, whom to treat, and on what it all rests."""
+    name, arm = max(findings.arms.items(), key=lambda pair: pair[1].net_gain.value)
+    offer = f"The best arm, {name}," if len(findings.arms) > 1 else "The offer"
+    return [
+        _worked(offer, arm, findings),
+        _paid(arm),
+        _power(arm),
+        _whom(findings),
+        _random(findings),
+    ]
+
+
+def _worked(offer: str, arm: Arm, findings: Findings) -> str:
+    effect = arm.effect
+    moved = f"{findings.outcome} from {figure(effect.control, 'short')} to {figure(effect.treated, 'short')}"
+    saved = f", a save rate of {interval(arm.save_rate, '.0%')}" if arm.save_rate else ""
+    if not effect.significant:
+        return f"{offer} moved {moved}{saved}, which cannot be told from chance."
+    return f"{offer} {'raised' if effect.difference.value > 0 else 'lowered'} {moved}{saved}."
+
+
+def _paid(arm: Arm) -> str:
+    if arm.roi is None:
+        return "No cost was given, so its return is unknown."
+    verdict = (
+        "so it paid"
+        if arm.roi.low > 1
+        else "so it lost money"
+        if arm.roi.high < 1
+        else "so it may or may not have paid"
+    )
+    return f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, {verdict}."
+
+
+def _power(arm: Arm) -> str:
+    found = f"The experiment could have found an effect of {figure(arm.effect.detectable, 'short')}"
+    wanted = figure(arm.wanted_effect, "short")
+    if not arm.holdout_needed < float("inf"):
+        return (
+            f"{found}; finding one of {wanted} needs more treated customers, whatever the holdout."
+        )
+    return f"{found}; finding one of {wanted} needs a holdout of {arm.holdout_needed:,.0f}."
+
+
+def _whom(findings: Findings) -> str:
+    if not (targeting := findings.targeting):
+        return "There is too little here to say on whom it pays."
+    plan = (
+        f"Treating the {targeting.treated:,} of {targeting.customers:,} customers whose expected gain passes the "
+        f"cost should earn {figure(targeting.expected_gain, 'money')}"
+        if targeting.treated
+        else "No customer's expected gain passes the cost"
+    )
+    if not targeting.held_out:
+        return f"{plan}, though there are too few periods to test that."
+    if not targeting.held_out.better_than_chance:
+        return f"{plan}, but on held-out rows this targeting cannot be told from chance."
+    return f"{plan}, and on held-out rows the ranking beat treating at random."
+
+
+def _random(findings: Findings) -> str:
+    rule = "These are causal claims, which hold only under random assignment"
+    if not findings.balanced:
+        return f"{rule}, and the arms differ more than chance allows, so check how they were made."
+    return f"{rule}; {'the arms look alike' if findings.balance else 'there was no column to check that by'}."
+
+
+def _curves(held_out: HeldOut, value: float) -> dict[str, charts.Axes]:
+    points = held_out.curve
+    drawn = {
+        "qini": (
+            charts.new_axes("Share treated, best first", "Extra outcome", percent="x"),
+            [p.share for p in points],
+            1.0,
+        )
+    }
+    if points[-1].cost.value > 0:
+        drawn["cost"] = (
+            charts.new_axes("Extra cost", "Extra value"),
+            [p.cost.value for p in points],
+            value,
+        )
+    for name, (axes, across, scale) in drawn.items():
+        middle, low, high = (
+            [0, *(scale * getattr(p.outcome, key) for p in points)]
+            for key in ("value", "low", "high")
+        )
+        axes.plot([0, *across], middle, label="Targeted")
+        axes.fill_between([0, *across], low, high, alpha=0.15, color=charts.BLUE, linewidth=0)
+        axes.plot([0, across[-1]], [0, middle[-1]], ":", color=charts.GREY, label="At random")
+        axes.plot(across[-1], middle[-1], "o", color=charts.ORANGE, label="Everybody")
+        if name == "cost":
+            axes.plot(
+                [0, across[-1]], [0, across[-1]], "--", color=charts.GREEN, label="Breaking even"
+            )
+        charts.legend(axes)
+    return {name: axes for name, (axes, *_) in drawn.items()}

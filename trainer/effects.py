@@ -1,0 +1,268 @@
+"""Networks that rank customers by what an offer does to them for what it costs.
+
+Two-model: one network learns the outcome with the offer and one without, and their difference is
+the effect. Direct ranking (Du, Lee and Ghaffarizadeh, 2019): one network weighs the customers so
+that the weighted effect on the outcome, over the weighted effect on the cost, is as high as can be.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from churncore.arrays import Bools, Floats, Ints, ranks
+from churncore.console import progress
+from churncore.manifest import Manifest
+from churncore.observations import Observations
+from churncore.records import feature_fields
+from trainer.encoding import CategoryEncoding, Coding, NumberEncoding
+from trainer.tracing import traced
+
+_FOLDS, _HIDDEN, _RAMPS = 4, 16, 3
+_STEPS, _STEPS_AT_ONCE, _BATCH, _LEARNING_RATE = 600, 100, 2048, 0.02
+# An effect is far noisier than an outcome. A hidden unit survives the penalty only if what it finds
+# stands this many standard errors clear of the noise, so several levels are tried.
+_PENALTIES = np.array([1.0, 2.5, 6.0], np.float32)
+_LEAST_COST = 0.05  # of the mean
+
+Loss = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The training rows of two arms."""
+
+    treated: Bools
+    outcome: Floats
+    cost: Floats
+    customers: Ints
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """A network whose `from_features` gives `score` and `cost`."""
+
+    network: tf.Module
+    places: Floats
+    """Each training row's rank from 0 to 1, by the member that was kept from it."""
+
+
+class SmallNetworks(keras.Model):
+    """Networks with one hidden layer and one output, for each penalty and each fold."""
+
+    def __init__(self, width: int, spread: float, seed: int) -> None:
+        super().__init__()
+        self.members, random = len(_PENALTIES) * _FOLDS, np.random.default_rng(seed)
+
+        def weight(rows: int, columns: int, deviation: float) -> keras.Variable:
+            values = random.normal(0, deviation, (self.members, rows, columns)).astype(np.float32)
+            return self.add_weight(shape=values.shape, initializer=lambda shape, dtype: values)
+
+        self.first, self.bias = weight(_HIDDEN, width, 0.5 / spread), weight(_HIDDEN, 1, 0.2)
+        self.last, self.level = weight(_HIDDEN, 1, 0.05), weight(1, 1, 0)
+        self.built = True
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        """From (width, rows) to (members, rows)."""
+        tall = tf.reshape(self.first.value, [self.members * _HIDDEN, -1]) @ inputs
+        hidden = tf.nn.relu(tf.reshape(tall, [self.members, _HIDDEN, -1]) + self.bias.value)
+        return tf.reduce_sum(self.last.value * hidden, axis=1) + self.level.value[:, 0]
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """The members that have the best penalty."""
+
+    networks: SmallNetworks
+    first: int
+    unseen: Floats
+    """Each row's output from the member that was kept from it."""
+
+    def mean(self, inputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(self.networks.call(inputs)[self.first : self.first + _FOLDS], axis=0)
+
+
+class _Trainer:
+    """Fits networks on the churn model's feature layers."""
+
+    def __init__(self, rows: Observations, customers: Ints, manifest: Manifest, seed: int) -> None:
+        schema, statistics = manifest.table, manifest.statistics
+        self.coding, self._seed = Coding(manifest), seed
+        self._numbers = NumberEncoding(
+            [statistics.numbers[key] for key in schema.keys("number")], _RAMPS
+        )
+        self._categories = CategoryEncoding(
+            [statistics.categories[key] for key in schema.keys("category")]
+        )
+        features = {
+            f.key: tf.constant(rows.batch[f.key].to_numpy(zero_copy_only=False))
+            for f in schema.features
+        }
+        self._coded = self.coding.call(features)
+        self.folds = np.random.default_rng(seed).integers(_FOLDS, size=customers.max() + 1)[
+            customers
+        ]
+
+    def encoded(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        return tf.concat(
+            [
+                self._numbers.call(tf.transpose(numbers)),
+                *self._categories.call(tf.transpose(codes)),
+            ],
+            0,
+        )
+
+    def fit(
+        self, title: str, loss: Loss, targets: Floats, used: Bools, merit: Callable[[Floats], float]
+    ) -> _Fitted:
+        """Minimise a loss of outputs, targets and each member's rows, and keep the most meritorious."""
+        layers = self._numbers, self._categories
+        spread = np.sqrt(max(sum(layer.variance for layer in layers), 1))
+        networks = SmallNetworks(sum(layer.width for layer in layers), spread, self._seed)
+        decay = keras.optimizers.schedules.CosineDecay(_LEARNING_RATE, _STEPS)
+        optimizer = keras.optimizers.Adam(decay)
+        optimizer.build(networks.weights)
+        penalties = np.repeat(_PENALTIES, _FOLDS) / np.float32(np.sqrt(used.sum()))
+        own_fold = np.tile(np.arange(_FOLDS, dtype=np.int32), len(_PENALTIES))[:, None]
+
+        def steps(batches: tf.Tensor, *data: tf.Tensor) -> None:
+            def step(index: tf.Tensor) -> tuple[tf.Tensor]:
+                numbers, codes, folds, wanted = (
+                    tf.gather(tensor, batches[index]) for tensor in data
+                )
+                with tf.GradientTape() as tape:
+                    outputs = networks.call(self.encoded(numbers, codes))
+                    squares = sum(
+                        tf.reduce_sum(w.value**2, axis=[1, 2])
+                        for w in (networks.first, networks.last)
+                    )
+                    total = tf.reduce_sum(
+                        loss(outputs, tf.transpose(wanted), folds != own_fold)
+                        + penalties * squares / 2
+                    )
+                optimizer.apply(
+                    tape.gradient(total, [w.value for w in networks.weights]), networks.weights
+                )
+                return (index + 1,)
+
+            tf.while_loop(lambda index: index < _STEPS_AT_ONCE, step, (0,))
+
+        compiled, random = traced(steps, compiled=True), np.random.default_rng(self._seed)
+        data = *self._coded, tf.constant(self.folds, tf.int32), tf.constant(targets, tf.float32)
+        with progress(title, _STEPS, "steps") as advance:
+            for _ in range(_STEPS // _STEPS_AT_ONCE):
+                compiled(random.choice(np.flatnonzero(used), (_STEPS_AT_ONCE, _BATCH)), *data)
+                advance(_STEPS_AT_ONCE, "")
+        unseen = self._unseen(networks)
+        best = int(np.argmax([merit(outputs) for outputs in unseen]))
+        return _Fitted(networks, best * _FOLDS, unseen[best])
+
+    def regress(self, title: str, values: Floats, used: Bools) -> _Fitted:
+        """Least squares on some rows."""
+
+        def loss(outputs: tf.Tensor, wanted: tf.Tensor, inside: tf.Tensor) -> tf.Tensor:
+            return (
+                tf.reduce_mean(tf.where(inside, (outputs - wanted) ** 2 / 2, 0.0), axis=1)
+                * _FOLDS
+                / (_FOLDS - 1)
+            )
+
+        return self.fit(
+            title,
+            loss,
+            values[:, None],
+            used,
+            lambda found: -float(np.mean((found - values)[used] ** 2)),
+        )
+
+    def places(self, scores: Floats) -> Floats:
+        """Ranks from 0 to 1 within each fold, since each has its own member."""
+        places = np.zeros(len(scores))
+        for fold in (self.folds == number for number in range(_FOLDS)):
+            places[fold] = (ranks(scores[fold]) - 0.5) / max(fold.sum(), 1)
+        return places
+
+    def _unseen(self, networks: SmallNetworks) -> Floats:
+        blocks = []
+        for first in range(0, len(self.folds), 4 * _BATCH):
+            rows = slice(first, first + 4 * _BATCH)
+            outputs = networks.call(self.encoded(*(tensor[rows] for tensor in self._coded))).numpy()
+            folds = self.folds[rows]
+            blocks.append(
+                outputs.reshape(len(_PENALTIES), _FOLDS, -1)[:, folds, np.arange(len(folds))]
+            )
+        return np.hstack(blocks)
+
+
+def direct_ranking_loss(outputs: tf.Tensor, wanted: tf.Tensor, inside: tf.Tensor) -> tf.Tensor:
+    """Minus the effect on the outcome over that on the cost, with softmax weights within each arm."""
+    treated, outcome, cost = tf.unstack(wanted)
+    weights = tf.where(inside, tf.exp(tf.tanh(outputs)), 0.0)
+    arms = (weights * side for side in (treated, 1 - treated))
+    offered, control = (arm / (tf.reduce_sum(arm, axis=1, keepdims=True) + 1e-9) for arm in arms)
+    gained, spent = (
+        tf.reduce_sum((offered - control) * values, axis=1) for values in (outcome, cost)
+    )
+    return -gained / tf.maximum(spent, _LEAST_COST)
+
+
+def fit_rankers(
+    rows: Observations, trial: Trial, manifest: Manifest, seed: int
+) -> dict[str, Ranker]:
+    """The two-model baseline and the Direct Ranking Model."""
+    trainer, treated = _Trainer(rows, trial.customers, manifest, seed), trial.treated
+    outcome = (trial.outcome - trial.outcome.mean()) / (trial.outcome.std() or 1)
+    usual = float(trial.cost[treated].mean() - trial.cost[~treated].mean())
+    usual = max(usual, _LEAST_COST * float(trial.cost[treated].mean()))
+    cost = trial.cost / usual
+    spent = cost - cost[treated].mean()
+    costs = [trainer.regress("Learning the cost", spent, treated)] if np.ptp(cost[treated]) else []
+    offered = trainer.regress("Learning the treated arm", outcome, treated)
+    control = trainer.regress("Learning the control arm", outcome, ~treated)
+
+    def expected_cost(output: Callable[[_Fitted], Any]) -> Any:
+        return tf.maximum(1.0 + sum(map(output, costs)), _LEAST_COST)
+
+    def difference(output: Callable[[_Fitted], Any]) -> Any:
+        return (output(offered) - output(control)) / expected_cost(output)
+
+    # Taking away what features say of the outcome in both arms leaves the effect, and less noise.
+    residual = outcome - (offered.unseen + control.unseen) / 2
+    targets, everyone = np.column_stack([treated, residual, cost]), np.ones(len(cost), bool)
+
+    def merit(scores: Floats) -> float:
+        weights = tf.constant(2 * trainer.places(scores)[None] - 1, tf.float32)
+        return -float(direct_ranking_loss(weights, tf.constant(targets.T, tf.float32), everyone)[0])
+
+    direct = trainer.fit(
+        "Learning the direct ranking", direct_ranking_loss, targets, everyone, merit
+    )
+
+    def ranker(score: Callable[[Callable[[_Fitted], Any]], Any], parts: list[_Fitted]) -> Ranker:
+        def from_features(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+            inputs = trainer.encoded(*trainer.coding.call(features))
+            found = score(lambda fitted: fitted.mean(inputs))
+            return {
+                "score": found,
+                "cost": tf.zeros_like(found) + usual * expected_cost(lambda one: one.mean(inputs)),
+            }
+
+        module = tf.Module()
+        module.weights = [
+            weight.value for fitted in (*parts, *costs) for weight in fitted.networks.weights
+        ]
+        module.tables = [lookup.table for lookup in trainer.coding.lookups]
+        specs = {
+            key: tf.TensorSpec([None], f.dtype, key)
+            for key, f in feature_fields(manifest.table).items()
+        }
+        module.from_features = traced(from_features, specs)
+        return Ranker(module, trainer.places(np.asarray(score(lambda fitted: fitted.unseen))))
+
+    return {
+        "two-model": ranker(difference, [offered, control]),
+        "direct ranking": ranker(lambda output: output(direct), [direct]),
+    }
