@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -87,6 +88,7 @@ def locked(folder: str) -> Iterator[None]:
         return
     from filelock import FileLock, Timeout
 
+    is_new = not os.path.exists(folder)
     lock = FileLock(os.path.realpath(os.path.join(folder, _LOCK)), timeout=0, is_singleton=True)
     try:
         lock.acquire()
@@ -98,6 +100,8 @@ def locked(folder: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        if is_new and set(os.listdir(folder)) <= {_LOCK, _CLAIMS}:  # It failed before any result.
+            shutil.rmtree(folder)
 
 
 def claim(folder: str, name: str) -> str:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from churncast.promotions import targeting
 from churncast.promotions.campaign import read_campaign
-from churncast.promotions.experiment import Experiment, read_experiment
+from churncast.promotions.experiment import Experiment, arm_named, read_experiment
 from churncast.promotions.features import Features, read_features
 from churncast.promotions.model import INDEX, MODEL
 from churncast.promotions.results import Findings, read_arm
@@ -37,6 +37,8 @@ def run(config: PromotionJob | Given) -> Measured:
     """Read an experiment out and rank its customers, from a config file or its contents."""
     job = loaded(PromotionJob, config)
     experiment, test, value = _read(job)
+    if job.promotions.arm is not None:
+        arm_named(job.promotions.arm, experiment.arms[1:], "promotions.arm")
     with locked(job.output):
         paths = [
             claim(job.output, name)

@@ -9,7 +9,7 @@ from churncast.promotions.diagnosis import Diagnosis
 from churncast.promotions.effects import Effect, Linear, LogRank, log_rank
 from churncast.promotions.experiment import Experiment
 from churncast.promotions.features import Balance
-from churncore.arrays import Number
+from churncore.arrays import Number, ratio
 from churncore.schema import Stored
 
 
@@ -78,8 +78,12 @@ def read_arm(rows: Experiment, value: float, wanted: float | None) -> Arm:
     )
     if not rows.followed:
         return arm
-    churn = Linear(1, np.zeros(len(outcome))) - contrast.mean(outcome, treated=False)
-    tested = log_rank(rows.followed.duration, rows.followed.event, contrast.treated)
-    return arm.model_copy(
-        update={"save_rate": contrast.estimate(contrast.gap(outcome) / churn), "log_rank": tested}
+    everyone = Linear(1, np.zeros(len(outcome)))
+    left = (everyone - contrast.mean(outcome, True)) / (everyone - contrast.mean(outcome, False))
+    # A ratio of rates is nearer to normal on a log scale.
+    logs = contrast.estimate(Linear(0, ratio(left.influence, left.value)))
+    save_rate = Estimate(
+        *(float(1 - left.value * np.exp(step)) for step in (0, logs.high, logs.low))
     )
+    tested = log_rank(rows.followed.duration, rows.followed.event, contrast.treated)
+    return arm.model_copy(update={"save_rate": save_rate, "log_rank": tested})

@@ -1,8 +1,9 @@
 """The hierarchical model of spend, in NumPyro.
 
 A customer would spend base + ROI x discount + the period's effect + noise. Under the smallest bill
-they spend nothing, and in some periods they stay away in any case. Base and ROI are drawn together
-from a population, and so is the size of each one's noise.
+they spend nothing, and in some periods they stay away in any case. An amount past the largest bill
+is drawn again, and so is a fitted share of those under 0, which spans the censored normal and the
+truncated one. Base and ROI come together from a population, and so does each one's noise.
 
 Given the population and the periods in which a customer spent, their base and ROI are normal in
 closed form. The sampler draws only their standardised distance from that, which is what makes it
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from churncore.arrays import Floats, Ints
+from churncore.arrays import Bools, Floats, Ints
 from churncore.errors import extra
 
 with extra("bayes"):
@@ -21,17 +22,6 @@ with extra("bayes"):
     import numpyro
     from jax.scipy.special import erfc
     from numpyro import distributions
-
-POPULATION = (
-    "base",
-    "base_spread",
-    "roi",
-    "roi_spread",
-    "correlation",
-    "noise",
-    "noise_spread",
-    "away",
-)
 
 
 class Histories(NamedTuple):
@@ -41,10 +31,13 @@ class Histories(NamedTuple):
     """Each customer's sums of 1, d, d d, y, d y and y y, over the periods in which they spent."""
     by_period: Floats
     """The terms of the sums of 1, d and y, with a column for each period, or none."""
-    zero_customers: Ints
-    zero_periods: Ints
-    zero_discounts: Floats
-    smallest: float
+    customers: Ints
+    """One for each row, like the next three."""
+    periods: Ints
+    discounts: Floats
+    zero: Bools
+    limits: tuple[float, float, float]
+    """Nothing, the smallest bill and the largest. They are far off for an outcome that is no bill."""
     usual_discount: Floats
 
     @classmethod
@@ -64,13 +57,40 @@ class Histories(NamedTuple):
         return cls(
             sums=np.array([np.bincount(who, term, size) for term in terms], float),
             by_period=by_period,
-            zero_customers=customers[zero],
-            zero_periods=period[zero],
-            zero_discounts=discount[zero],
-            smallest=float(amounts[0]) if amounts[0] > 0 and zero.any() else -1e3,
+            customers=customers,
+            periods=period,
+            discounts=discount,
+            zero=zero,
+            limits=(0.0, *amounts[[0, -1]])
+            if len(amounts) > 2 and amounts[0] > 0
+            else (-1e3, -1e3, 1e3),
             usual_discount=np.where(
                 offers, np.bincount(customers, discount) / np.maximum(offers, 1), 1
             ),
+        )
+
+    @property
+    def start(self) -> dict[str, Floats]:
+        """Where a fit sets out from, on the unconstrained scale."""
+        values = {"base": 0.7, "roi": 0.1, "correlation": 0.0, "away": -3.0, "noise": -1.0}
+        values |= {"base_spread": -1.0, "roi_spread": -1.5, "noise_spread": -2.0, "redrawn": 0.0}
+        shapes: dict[str, tuple[int, ...]] = {"draws": (3, len(self.usual_discount))}
+        shapes |= {"periods": (self.by_period.shape[2] - 1,)} if self.by_period.shape[2] else {}
+        return {name: np.array(value) for name, value in values.items()} | {
+            n: np.zeros(s) for n, s in shapes.items()
+        }
+
+    def of_customers(self, picked: Ints) -> "Histories":
+        """Those of some customers, given in order."""
+        rows = np.isin(self.customers, picked)
+        return self._replace(
+            sums=self.sums[:, picked],
+            by_period=self.by_period[:, picked],
+            customers=np.searchsorted(picked, self.customers[rows]),
+            periods=self.periods[rows],
+            discounts=self.discounts[rows],
+            zero=self.zero[rows],
+            usual_discount=self.usual_discount[picked],
         )
 
 
@@ -86,6 +106,7 @@ def model(data: Histories) -> None:
     noise = numpyro.sample("noise", distributions.LogNormal(-1, 1.5))
     noise_spread = numpyro.sample("noise_spread", half(0.5))
     away = numpyro.sample("away", distributions.Beta(1, 4))
+    redrawn = numpyro.sample("redrawn", distributions.Uniform())
     draws = numpyro.sample("draws", normal().expand([3, len(data.usual_discount)]).to_event(2))
     own_noise = noise * jnp.exp(noise_spread * draws[2])
 
@@ -95,7 +116,7 @@ def model(data: Histories) -> None:
         effects = numpyro.sample("periods", distributions.ZeroSumNormal(0.3, (periods,)))
         once, by_d, by_y = data.by_period @ effects
         y, dy, yy = y - once, dy - by_d, yy - 2 * by_y + data.by_period[0] @ effects**2
-        shift = effects[data.zero_periods]
+        shift = effects[data.periods]
 
     # The residuals from the population's line, and then the regression of them on two standard
     # normals u and v, where the base adds a u and the ROI adds b u + c v.
@@ -114,13 +135,25 @@ def model(data: Histories) -> None:
     v = (pull_v + draws[1]) / second
     u = (pull_u + draws[0] - cross * v) / first
     bases, rois = base + a * u, numpyro.deterministic("rois", roi + b * u + c * v)
-    who = data.zero_customers
-    short = (data.smallest - bases[who] - rois[who] * data.zero_discounts - shift) / own_noise[who]
-    numpyro.factor("spent nothing", jnp.sum(jnp.log(away + (1 - away) * _below(short))))
+    who = data.customers
+
+    def shares(mean: Any, spread: Any) -> tuple[Any, Any]:
+        """The normal's mass under the smallest bill, and all of its mass, that is not drawn again."""
+        nothing, smallest, largest = (_below((limit - mean) / spread) for limit in data.limits)
+        return jnp.maximum(smallest - redrawn * nothing, 0), jnp.maximum(
+            largest - redrawn * nothing, 1e-12
+        )
+
+    short, kept = shares(bases[who] + rois[who] * data.discounts + shift, own_noise[who])
+    chances = jnp.where(data.zero, away * kept + (1 - away) * short, 1) / kept
+    numpyro.factor("limits", jnp.sum(jnp.log(chances)))
 
     def expected(mean: Any) -> Any:
-        above = (mean - data.smallest) / own_noise
-        return (1 - away) * (mean * _below(above) + own_noise * jnp.exp(normal().log_prob(above)))
+        short, kept = shares(mean, own_noise)
+        low, high = (
+            jnp.exp(normal().log_prob((limit - mean) / own_noise)) for limit in data.limits[1:]
+        )
+        return (1 - away) * (mean * (kept - short) + own_noise * (low - high)) / kept
 
     numpyro.deterministic("effects", expected(bases + rois * data.usual_discount) - expected(bases))
 

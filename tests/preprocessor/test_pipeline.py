@@ -9,9 +9,9 @@ import pytest
 import tensorflow as tf
 
 from churncast import jobs
+from churncore.draws import draws
 from churncore.errors import ChurncastError
 from churncore.manifest import SPLITS
-from preprocessor.splits import draws
 
 DATA = {"id": "customer_id", "subscriptions": {"start": "start_date", "end": "end_date"}}
 TIMES = {"id": "id", "durations": {"duration": "tenure", "event": "left"}}

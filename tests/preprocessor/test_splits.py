@@ -4,9 +4,10 @@ import pytest
 
 from churncast.simulation import AS_OF
 from churncore.config import Columns, Settings, Split
+from churncore.draws import draws
 from churncore.observations import concatenate
 from churncore.tables.parts import MemoryPart
-from preprocessor.splits import draws, split_of
+from preprocessor.splits import split_of
 from preprocessor.steps import prepare
 
 IDS = pa.array(map(str, range(40_000)))

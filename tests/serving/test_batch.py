@@ -187,7 +187,7 @@ def test_the_input_is_never_overwritten(trained):
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("manifest.json", '{"format_version": 2}', "format version 2.*Upgrade churncast"),
+        ("manifest.json", '{"format_version": 99}', "format version 99.*Upgrade churncast"),
         ("manifest.json", "{", "is damaged"),
         ("saved_model/saved_model.pb", "x", "is damaged"),
     ],
