@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 STAND_INS := .stand-ins
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint peers constraints
+.PHONY: demo test lint peers constraints docs
 
 demo: $(VENV)/.installed
 	$(BIN)/churncast demo
@@ -17,6 +17,9 @@ lint: $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/config_page.py
 
 peers: $(VENV)/.tools
 	$(INSTALL) --requirement benchmarks/requirements.txt

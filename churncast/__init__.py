@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from churncast.jobs import decide, run
     from churncast.model import Model, fit, load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ChurncastError",
     "Model",

@@ -122,7 +122,7 @@ def _active(table: Input, decision: Decision, segments: Sequence[str]) -> Observ
         if dated:
             added["entry"] = OutcomeReader(table.schema, Faults(rows), labelled=True).read().entry
         some = facing_forward(some, table.schema).replaced(**added)
-        return some.where(faults.usable & ~some.event), faults.count()
+        return some.where(faults.usable & ~some.event & ~(some.censor_time < 0)), faults.count()
 
     results = list(over_rows(table, read, [*numbers, *segments, *dated]))
     dropped = sum((counts for _, counts in results), FaultCounts())

@@ -61,7 +61,7 @@ class Histories(NamedTuple):
             periods=period,
             discounts=discount,
             zero=zero,
-            limits=(0.0, *amounts[[0, -1]])
+            limits=(0.0, amounts[0], amounts[-1])
             if len(amounts) > 2 and amounts[0] > 0
             else (-1e3, -1e3, 1e3),
             usual_discount=np.where(
@@ -139,9 +139,12 @@ def model(data: Histories) -> None:
 
     def shares(mean: Any, spread: Any) -> tuple[Any, Any]:
         """The normal's mass under the smallest bill, and all of its mass, that is not drawn again."""
-        nothing, smallest, largest = (_below((limit - mean) / spread) for limit in data.limits)
+        # This is most of the work, and single precision is enough for it.
+        nothing, smallest, largest = (
+            _below(((limit - mean) / spread).astype("float32")) for limit in data.limits
+        )
         return jnp.maximum(smallest - redrawn * nothing, 0), jnp.maximum(
-            largest - redrawn * nothing, 1e-12
+            largest - redrawn * nothing, 1e-7
         )
 
     short, kept = shares(bases[who] + rois[who] * data.discounts + shift, own_noise[who])
@@ -160,4 +163,4 @@ def model(data: Histories) -> None:
 
 def _below(z: Any) -> Any:
     """The standard normal's distribution function."""
-    return erfc(-z / np.sqrt(2)) / 2
+    return erfc(-z * 0.5**0.5) / 2

@@ -121,7 +121,7 @@ class Columns(Section):
     left_values: list[str] = []
     """Words in the `event` or `active` column that mean that the customer has left."""
     active_values: list[str] = []
-    """Words in that column that mean still active."""
+    """Words there that mean still active. With one list, every other word is the other kind."""
     date_format: str | None = None
     """Such as `%d/%m/%Y`. Needed only where the dates are ambiguous."""
     decimal: DecimalMark | None = None
@@ -156,7 +156,7 @@ class Data(Columns):
     PATHS = ("source", "customers")
 
     source: str | None = None
-    """A file, a folder, a glob, or `bq://project.dataset.table`."""
+    """A file, a folder or a glob, here or at `gs://`; or `bq://project.dataset.table`."""
     query: str | None = None
     """BigQuery SQL, in place of `source`."""
     parameters: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Parameter] = {}

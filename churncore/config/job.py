@@ -17,18 +17,23 @@ class Cloud(Section):
     project: str | None = None
     """The project that is billed. Default: that of the credentials."""
     region: Annotated[str, Field(pattern=r"^[a-z]+(-[a-z]+)+\d+$")] = "us-central1"
+    """Where Vertex AI jobs run."""
     name: str = "churncast"
     """What jobs, models and endpoints are called."""
     image: str | None = None
-    """A container image built from the Dockerfile."""
+    """A container image built from the Dockerfile. Vertex AI needs one."""
     service_account: str | None = None
+    """What jobs run as. Default: Vertex AI's own."""
     machine_type: str = "n1-standard-8"
+    """For training."""
     accelerator_type: str | None = None
     """A GPU for each training machine, such as `NVIDIA_TESLA_T4`."""
     workers: Count = 1
     """Machines in a training or a batch prediction job."""
     parallel_trials: Count = 2
+    """Tuning trials at a time."""
     serving_machine_type: str = "n1-standard-2"
+    """For endpoints and batch prediction."""
 
 
 class Config(Settings):

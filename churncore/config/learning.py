@@ -16,9 +16,9 @@ class Split(Section):
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.15
     """For early stopping and tuning."""
     test: Annotated[float, Field(ge=0, lt=1)] = 0.15
-    """For evaluation alone."""
+    """For evaluation alone. A log is tested on a date, so for it only 0, no test, differs."""
     out_of_time: date | None = None
-    """Train on what was known on this day, and test on what happened after it."""
+    """Train on what was known on this day, and test on what came after. A log always does so."""
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
@@ -154,7 +154,7 @@ class Settings(Learning):
     buckets: Times | None = None
     """Edges of the predicted class. Default: the intervals if listed, else a few round values."""
     horizons: Times | None = None
-    """Where curves are read out. Default: the bucket edges."""
+    """Where curves are read out. Default: the bucket edges, or a log's window."""
     threshold: Threshold = 0.5
     """A customer's bucket is the first in which their survival falls to this."""
     split: Split = Split()

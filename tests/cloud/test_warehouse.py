@@ -48,6 +48,8 @@ def test_from_bigquery_through_a_bucket_to_bigquery_as_on_a_laptop(
     assert {name.split("/")[0] for name in files if name[0] != "."} == {
         "data",
         "logs",
+        "outlook.json",
+        "report.html",
         "metrics.json",
         "model",
     }

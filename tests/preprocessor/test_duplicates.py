@@ -1,7 +1,6 @@
 import pyarrow as pa
 
 from churncast import jobs
-from churncore.manifest import SPLITS
 
 DATES = {"start": "start_date", "end": "end_date"}
 ROWS = """id,start_date,end_date,note
@@ -38,4 +37,6 @@ def test_an_export_that_overlaps_another_gives_the_clean_result(
         "exact duplicate": 10
     }
     assert (found.statistics, found.intervals) == (clean.statistics, clean.intervals)
-    assert [found.splits[s].rows for s in SPLITS] == [clean.splits[s].rows for s in SPLITS]
+    assert [found.splits[s].rows for s in clean.splits] == [
+        clean.splits[s].rows for s in clean.splits
+    ]

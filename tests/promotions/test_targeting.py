@@ -30,8 +30,10 @@ def test_the_ranking_beats_least_squares_and_intervals_cover_the_truth(programme
     rows, measured, found = programme
     by_customer = rows.groupby("customer_id")
     slopes = (
-        by_customer.apply(lambda own: own.spend.cov(own.discount), include_groups=False)
-        / by_customer.discount.var()
+        by_customer.apply(
+            lambda own: np.cov(own.spend, own.discount, ddof=0)[0, 1], include_groups=False
+        )
+        / by_customer.discount.var(ddof=0)
     ).dropna()
     truth = by_customer.true_roi.first()[found.index]
     assert (
