@@ -154,13 +154,15 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
     known = np.isfinite(gain) & (prospects.cost >= 0)
     if not known.all():
         note(
-            f"{(~known).sum():,} active customers lack a value, a cost or an effect, and are left out."
+            f"{(~known).sum():,} active customers lack a value, a cost or an effect, and are left "
+            "out."
         )
     # It is better to suppress one too many than one too few.
     suppressed = np.asarray(pc.is_in(plain_ids(ids), barred))
     if len(barred) and not suppressed.any():
         note(
-            f"None of the {len(barred):,} suppressed ids is an active customer's. Check how they are written."
+            f"None of the {len(barred):,} suppressed ids is an active customer's. Check how they "
+            "are written."
         )
     least = 0.0 if decision.max_fpr is None else _least_risk(config, horizon, decision.max_fpr)
     # Another date draws another holdout, and none is tied to the split.
@@ -244,12 +246,13 @@ def _least_risk(config: Config, horizon: float, cap: float) -> float:
             point = point_under(scores, cap)
             if not point.feasible:
                 note(
-                    f"No threshold keeps to a false-positive rate of {cap:g}, so nobody is contacted."
+                    f"No threshold keeps to a false-positive rate of {cap:g}, so nobody is "
+                    "contacted."
                 )
             return point.threshold
     raise ChurncastError(
-        f"decision.max_fpr is set on the validation split, which has too few outcomes at {horizon:g}. "
-        "Raise split.validation, or choose another horizon."
+        "decision.max_fpr is set on the validation split, which has too few outcomes at "
+        f"{horizon:g}. Raise split.validation, or choose another horizon."
     )
 
 

@@ -33,7 +33,8 @@ def baseline_of(
     """The baseline of the active among some customers. `validation` is a model and unseen rows."""
     manifest = network.manifest
     known = _sample(customers, manifest)
-    # A network is a little kinder to those whom it has seen stay, so others' scores are the baseline.
+    # A network is a little kinder to those whom it has seen stay, so others' scores are the
+    # baseline.
     unseen = _sample(validation[1], manifest) if validation and not manifest.table.log else known
     if not known:
         return None

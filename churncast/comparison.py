@@ -160,13 +160,15 @@ def compare(
         cases = later
     else:
         note(
-            "The figures flatter a model that was trained on these outcomes. Use later or held-out data."
+            "The figures flatter a model that was trained on these outcomes. Use later or "
+            "held-out data."
         )
     both = [cases.scored(cases.risk(one.curves, one.schema)) for one in (first, second)]
     if not can_be_judged(both[0]):
         raise ChurncastError(
-            f"{source}: of {len(cases):,} cases at the horizon {horizon:g}, {cases.churned.sum():,} "
-            f"churned. A comparison needs at least {FEWEST_OF_A_CLASS} of each outcome."
+            f"{source}: of {len(cases):,} cases at the horizon {horizon:g}, "
+            f"{cases.churned.sum():,} churned. A comparison needs at least {FEWEST_OF_A_CLASS} of "
+            "each outcome."
         )
     return compare_scores(both[0], both[1], horizon, costs)
 

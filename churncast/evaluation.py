@@ -43,7 +43,7 @@ _Layers = tuple[RankingLayer, CalibrationLayer, DecisionLayer | None]
 
 
 class Metrics(CurveScores):
-    """Horizons are keys, written as in the predictions' columns. One with too few cases is absent."""
+    """Horizons are keys, as in the predictions' columns. One with too few cases is absent."""
 
     model: str
     """The identity of the model that was scored."""

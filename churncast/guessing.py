@@ -23,7 +23,8 @@ _MOST_STATES = 8
 _LEFT = r"\b(churn|cancel|left|leav|exit|attrit|quit|termin|laps|expir|clos|unsub|deactiv|inactiv)"
 _STAYING = r"^(is )?(active|retained|current)$"
 _NAMES = {
-    "id": r"^(customer|client|user|account|subscriber|member|employee|merchant) ?(id|key|no|number)$|^id$",
+    "id": r"^(customer|client|user|account|subscriber|member|employee|merchant)"
+    r" ?(id|key|no|number)$|^id$",
     "start": r"\b(start|beg[aiu]n|creat|sign ?(ed ?)?up|join|open|subscribed|acqui|regist|hire)",
     "end": rf"{_LEFT}|\b(end|stop)",
     "event": rf"{_LEFT}|{_STAYING}|\b(event|turnover|surrender|death|status|state)",

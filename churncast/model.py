@@ -62,8 +62,8 @@ class Model:
     def predict(self, frame: Any, customers: Any = None, **options: Any) -> Any:
         """The columns of `churncast predict`, in the same kind of table.
 
-        There is a row for each row, or for each active customer of a log. `customers` is their table
-        of attributes. The options are `horizons`, `threshold`, `as_of`, `spread`, `explain`,
+        There is a row for each row, or for each active customer of a log. `customers` is their
+        table of attributes. The options are `horizons`, `threshold`, `as_of`, `spread`, `explain`,
         `date_format` and `decimal`.
         """
         request, schema = validated(Request, options, "predict"), self.manifest.table
@@ -147,9 +147,9 @@ class Model:
 def fit(frame: Any, customers: Any = None, **options: Any) -> Model:
     """Train on a table in memory, with no files.
 
-    Name the outcome with `duration=` and `event=`, with `start=` and `end=`, or for a log with `id=`
-    and `time=`. Any other key of the config, or of its `data` section, is an option too. Every row
-    is trained on unless `split` is given.
+    Name the outcome with `duration=` and `event=`, with `start=` and `end=`, or for a log with
+    `id=` and `time=`. Any other key of the config, or of its `data` section, is an option too.
+    Every row is trained on unless `split` is given.
     """
     columns, settings = _sections(options)
     summary, splits = prepare(as_part(frame), columns, settings, _attributes(customers, columns))

@@ -29,8 +29,8 @@ def summary_text(summary: Summary) -> str:
         f"{n:,} {name.replace('_', ' ')}" for name, n in (summary.log or {}).items() if n
     )
     return (f"The log has {counts}.\n" if counts else "") + (
-        f"{summary.rows:,} {'snapshots' if summary.log else 'rows'} ({splits}), {summary.events:,} events, "
-        f"{len(summary.features)} features, {len(summary.intervals)} intervals"
+        f"{summary.rows:,} {'snapshots' if summary.log else 'rows'} ({splits}), {summary.events:,} "
+        f"events, {len(summary.features)} features, {len(summary.intervals)} intervals"
     )
 
 
@@ -49,9 +49,9 @@ def windows_text(choice: Choice) -> str:
         f"{table_text(rows)}\n\n"
         f"churned:   had a longer silence, of the {windows.cohort:,} customers who bought before "
         f"{windows.cohort_before}\n"
-        f"come back: buy within {windows.followed} more days, once they have been silent that long\n"
-        "snapshots: those whose whole window is in the log; none if it is too short to train and test\n\n"
-        f"Recommended window: {windows.window} days: {windows.reason}.\n\n"
+        f"come back: buy within {windows.followed} more days, once they have been silent that "
+        "long\nsnapshots: those whose whole window is in the log; none if it is too short to "
+        f"train and test\n\nRecommended window: {windows.window} days: {windows.reason}.\n\n"
         f"Table: {choice.table}\nPlot:  {choice.plot}"
     )
 
@@ -157,7 +157,8 @@ def comparison_text(found: Comparison) -> str:
             rows.append([f"  {name}", *both, interval(one.difference, "+.4f"), one.better or ""])
     return (
         f"churn_{found.horizon:g}: {found.cases:,} cases, of which {found.churned:,} churned\n\n"
-        f"{table_text(rows)}\n\nThe challenger also makes {found.overlap:.0%} of the champion's contacts."
+        f"{table_text(rows)}\n\nThe challenger also makes {found.overlap:.0%} of the champion's "
+        "contacts."
     )
 
 

@@ -1,7 +1,7 @@
 """Made-up subscribers whose true survival curves are known, and a made-up shop.
 
-A subscriber leaves at the first of two times. One can be any day, with a Weibull hazard that falls as
-they settle in. The other is a renewal day, each of which takes the same share of those who reach
+A subscriber leaves at the first of two times. One can be any day, with a Weibull hazard that falls
+as they settle in. The other is a renewal day, each of which takes the same share of those who reach
 it. Both depend on the features, in ways that are not linear.
 """
 

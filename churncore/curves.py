@@ -81,7 +81,7 @@ class Remaining:
         return 0 - np.expm1(self.log_survival(horizon))
 
     def lifetime(self, limit: float, discount: float = 0) -> Floats:
-        """The mean further lifetime up to `limit`: the area under the curve, discounted at a rate."""
+        """The mean further lifetime up to `limit`: the area under the discounted curve."""
         knots, logs = self.curves.knots, self.curves.logs
         tenure = self.tenure.astype(logs.dtype)
         area, still = np.zeros_like(tenure), np.ones_like(tenure)

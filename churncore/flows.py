@@ -8,7 +8,7 @@ R = TypeVar("R")
 
 
 class Flow:
-    """Runs each step at once. A job's code passes results on to steps, and never looks into them."""
+    """Runs each step at once. A job passes results on to steps, and never looks into them."""
 
     def call(self, name: str, function: Callable[..., R], *arguments: Any) -> R:
         """A function's result."""
@@ -22,7 +22,7 @@ class Flow:
         items: Sequence[Any],
         *arguments: Any,
     ) -> R:
-        """The merged results of a function that takes an item's number, the item, and `arguments`."""
+        """The merged results of a function that takes an item's number, it, and `arguments`."""
         return merge(function(number, item, *arguments) for number, item in enumerate(items))
 
     def field(self, result: Any, name: str) -> Any:

@@ -49,8 +49,8 @@ def outlook_of(
     month = _MONTH / days if days else manifest.buckets[-1] / _MONTHS
     ends = month * np.arange(_MONTHS + 1)
     if schema.log:
-        # A customer counts in the month in which their present silence reaches the window. Those who
-        # buy again first, and then stop, would need a model of more than the next transaction.
+        # A customer counts in the month in which their present silence reaches the window. Those
+        # who buy again first, and then stop, would need a model of more than the next transaction.
         wait = schema.windows[0] - active.column(RECENCY)
         lost = np.where(wait > 0, np.exp(remaining.log_survival(wait.clip(0).astype(float))), 0)
         gone = (lost * (wait <= end) for end in ends[ends < schema.windows[0] + month])

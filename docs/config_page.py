@@ -17,9 +17,10 @@ A config is a YAML file. Relative paths are relative to it. `--set training.epoc
 key, and an unknown key or column is refused with the nearest valid name. [`configs/`](../configs)
 has examples that run as they are. `make docs` writes this page from the config's models.
 
-`data` needs exactly one of `subscriptions`, `durations` and `transactions`. Training refuses records
-that were made under another `data`, `intervals`, `buckets`, `split`, `seed` or
-`calibration.leaver_share`. [Method](method.md#defaults) has the defaults that follow the data's size.
+`data` needs exactly one of `subscriptions`, `durations` and `transactions`. Training refuses
+records that were made under another `data`, `intervals`, `buckets`, `split`, `seed` or
+`calibration.leaver_share`. [Method](method.md#defaults) has the defaults that follow the data's
+size.
 """
 
 
@@ -51,8 +52,9 @@ def described(section: type[BaseModel], path: str) -> Iterator[str]:
             default = "see below" if key in long else f"`{json.dumps(value)}`".replace('"', "")
         yield f"| `{key}` | {default} | {field.description} |"
     if long:
-        yield f"\n```yaml\n{yaml.safe_dump({path: long}, default_flow_style=None, sort_keys=False)}```"
-    for key, field in section.model_fields.items():
+        shown = yaml.safe_dump({path: long}, default_flow_style=None, sort_keys=False)
+        yield f"\n```yaml\n{shown}```"
+    for key, field in sorted(section.model_fields.items(), key=lambda pair: pair[0] != "data"):
         for inner in sections_in(field.annotation):
             yield from described(inner, f"{path}.{key}".lstrip("."))
 

@@ -211,8 +211,8 @@ def _test_date(log: Log) -> date | None:
     earliest, latest = date_of(span.first + window), date_of(span.last - window)
     if split.test and split.out_of_time and not earliest <= split.out_of_time <= latest:
         raise ChurncastError(
-            f"split.out_of_time is {split.out_of_time}. To leave a window on both sides, it must be "
-            f"from {earliest} to {latest}."
+            f"split.out_of_time is {split.out_of_time}. To leave a window on both sides, it must "
+            f"be from {earliest} to {latest}."
         )
     return (split.out_of_time or latest) if split.test else None
 

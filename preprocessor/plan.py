@@ -149,7 +149,8 @@ def _observed(sample: Sample, job: Job, schema: Schema, split: Split) -> Observa
         if schema.log:
             raise ChurncastError(
                 f"{job.first_part.file}: no customer in the training split buys again after a "
-                f"snapshot, so there is nothing to learn from.\nCheck the column {schema.columns.id!r}."
+                "snapshot, so there is nothing to learn from.\nCheck the column "
+                f"{schema.columns.id!r}."
             )
         outcome = schema.columns.outcome.columns
         raise ChurncastError(

@@ -1,4 +1,4 @@
-"""A network that ranks customers by their response to an offer, from observations to its outputs."""
+"""A network that ranks customers by their response to an offer, run on observations."""
 
 from typing import Any
 

@@ -217,8 +217,9 @@ def _of_snapshots(
     days = start_days(survey, schedule.log.columns)
     if min(days) > day_of(settings.observed_from) + _DAYS_OF_SLACK:
         notes.append(
-            f"{file} starts on {date_of(min(days))}, and the model's log on {settings.observed_from}. "
-            "Give each customer's whole history, or they will seem newer than they are."
+            f"{file} starts on {date_of(min(days))}, and the model's log on "
+            f"{settings.observed_from}. Give each customer's whole history, or they will seem "
+            "newer than they are."
         )
     if max(days) < day_of(settings.as_of) - _DAYS_OF_SLACK:
         notes.append(

@@ -118,7 +118,7 @@ class _Trainer:
     def fit(
         self, title: str, loss: Loss, targets: Floats, used: Bools, merit: Callable[[Floats], float]
     ) -> _Fitted:
-        """Minimise a loss of outputs, targets and each member's rows, and keep the most meritorious."""
+        """Minimise a loss of outputs, targets and each member's rows. `merit` picks a penalty."""
         layers = self._numbers, self._categories
         spread = np.sqrt(max(sum(layer.variance for layer in layers), 1))
         networks = SmallNetworks(sum(layer.width for layer in layers), spread, self._seed)
@@ -198,7 +198,7 @@ class _Trainer:
 
 
 def direct_ranking_loss(outputs: tf.Tensor, wanted: tf.Tensor, inside: tf.Tensor) -> tf.Tensor:
-    """Minus the effect on the outcome over that on the cost, with softmax weights within each arm."""
+    """Minus the effect on the outcome over that on the cost, with softmax weights in each arm."""
     treated, outcome, cost = tf.unstack(wanted)
     weights = tf.where(inside, tf.exp(tf.tanh(outputs)), 0.0)
     arms = (weights * side for side in (treated, 1 - treated))

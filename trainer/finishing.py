@@ -14,7 +14,7 @@ _MOST_ROWS, _ROWS_AT_ONCE = 32_768, 2048
 
 
 def finished(manifest: Manifest, fit: Fit, learning: Learning) -> Manifest:
-    """The manifest with the training curve, and with a recalibration if validation data finds one."""
+    """The manifest with the training curve, and any recalibration that validation finds."""
     added: dict[str, object] = {"losses": [(one.loss, one.held_out_loss) for one in fit.history]}
     if learning.calibration.recalibrate and fit.data[1].rows:
         added["recalibration"] = _recalibration(fit)

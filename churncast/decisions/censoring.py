@@ -21,7 +21,8 @@ def within_horizon(
     seen = durations if censor_time is None else as_numbers(censor_time, "censor_time", len(events))
     if not 0 < horizon <= (longest := seen.max(initial=0)):
         raise ChurncastError(
-            f"horizon is {horizon:g}. It must be above 0 and at most {longest:g}, where the data ends."
+            f"horizon is {horizon:g}. It must be above 0 and at most {longest:g}, where the data "
+            "ends."
         )
     if censor_time is None:
         return followed(

@@ -1,4 +1,4 @@
-"""The first layer: who is placed ahead of whom. Any increasing change of the scores leaves it be."""
+"""The first layer: who is placed ahead of whom. Only the scores' order counts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -91,7 +91,7 @@ def weighted_coverage(
 
 
 def ks_table(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> list[Decile]:
-    """The deciles from the highest scores down. Equal scores stay together, so there may be fewer."""
+    """The deciles from the highest scores down. Ties stay together, so there may be fewer."""
     return deciles(Scores.checked(outcome, score, weight))
 
 

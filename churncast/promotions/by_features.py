@@ -38,7 +38,7 @@ def learn_response(
     value: float,
     seed: int,
 ) -> Learnt:
-    """Fit both models on the training rows of two arms, and keep the better on the validation rows."""
+    """Fit both models on two arms' training rows, and keep the better on the validation rows."""
     from serving.effects import score_and_cost
     from trainer.effects import Trial, fit_rankers
 

@@ -1,4 +1,4 @@
-"""Each customer's ROI from their own history: by the exact sampler, or for many by approximation."""
+"""Each customer's ROI from their own history: sampled, or for many approximated."""
 
 from dataclasses import dataclass
 
@@ -44,7 +44,8 @@ def customer_returns(
     """Fit the model to rows whose customers and periods are numbered from 0."""
     if (cells := (int(customers.max()) + 1) * (int(period.max()) + 1)) > MOST_CELLS:
         raise ChurncastError(
-            f"Customers times periods is {cells:,}. The limit is {MOST_CELLS:,}. Use longer periods."
+            f"Customers times periods is {cells:,}. The limit is {MOST_CELLS:,}. Use longer "
+            "periods."
         )
     money, offer = float(np.abs(spend[spend != 0]).mean()), float(discount[discount > 0].mean())
     # Where everyone gets the offer in the same periods, it cannot be told from their effects.

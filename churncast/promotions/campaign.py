@@ -72,7 +72,8 @@ def read_campaign(
     wanted, longest = float(risks[0].removeprefix("churn_")), float(columns[_OUTCOME[0]].max())
     if longest < wanted:
         note(
-            f"Only {longest:g} of the list's horizon, {wanted:g}, has passed, so the effect is read there."
+            f"Only {longest:g} of the list's horizon, {wanted:g}, has passed, so the effect is "
+            "read there."
         )
     contacted = np.asarray(pc.not_equal(pc.utf8_lower(as_text(cells[ACTION])), HOLDOUT))
     columns |= {f.name: later.batch[f.key] for f in schema.features}
@@ -123,7 +124,7 @@ def _matched(
     found, first = np.unique(who[order], return_index=True)
     if len(missing := np.setdiff1d(np.arange(len(ids)), found)):
         raise ChurncastError(
-            f"{file} has no usable row for {len(missing):,} of the {len(ids):,} listed customers, such as "
-            f"{shortened(ids[missing[0]].as_py())}. It must hold those who have left too."
+            f"{file} has no usable row for {len(missing):,} of the {len(ids):,} listed customers, "
+            f"such as {shortened(ids[missing[0]].as_py())}. It must hold those who have left too."
         )
     return np.asarray(rows[order[first]])

@@ -38,7 +38,7 @@ def judge_targeting(rows: Experiment, score: Floats, treat: Bools, value: float)
     resampling, treated = Resampling.of(rows.customers), rows.arm > 0
 
     def gained(values: Floats, bins: Ints, count: int) -> Floats:
-        """What treating all of the first bins adds, from the difference of the arms' means there."""
+        """What treating all of the first bins adds, from the arms' means there."""
 
         def running(terms: np.ndarray) -> Floats:
             return np.asarray(resampling.totals(terms, bins, count).cumsum(axis=1))

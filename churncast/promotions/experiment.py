@@ -1,4 +1,4 @@
-"""An experiment's table, read and checked: who was in which arm, at what cost, with what outcome."""
+"""An experiment's table, read and checked: each row's arm, cost and outcome."""
 
 import re
 from dataclasses import dataclass, replace
@@ -150,8 +150,8 @@ def _arms(
         names, arm = ["no discount", "discount"], (cost > 0).astype(int)
         if not np.ptp(cost):
             raise ChurncastError(
-                f"{file}: the discount never varies (it is {cost[0]:g} in every row), so there is no "
-                "control group to compare with."
+                f"{file}: the discount never varies (it is {cost[0]:g} in every row), so there is "
+                "no control group to compare with."
             )
     else:
         texts = join_keys(cells[settings.treatment])
@@ -185,8 +185,8 @@ def _control(keys: list[str], settings: Promotions, file: str) -> str:
     usual = [key for key in keys if key in (*NO, "control", "holdout")]
     if settings.control is None and len(usual) != 1:
         raise ChurncastError(
-            f"{file}: {settings.treatment!r} has no plain control group. Name it in promotions.control. "
-            f"{suggestion('', keys)}"
+            f"{file}: {settings.treatment!r} has no plain control group. Name it in "
+            f"promotions.control. {suggestion('', keys)}"
         )
     # A file may spell a flag another way than the config does.
     return (
@@ -210,8 +210,9 @@ def _checked_cost(cost: Floats, arm: Ints, columns: list[str], file: str) -> Flo
     means = np.bincount(arm, cost) / np.bincount(arm)
     if columns and (not np.ptp(cost) or means[1:].max() <= means[0]):
         raise ChurncastError(
-            f"{file}: the discount {columns[0]!r} never varies with the arm, so it has no return to "
-            "measure. It should be 0 in the control arm; or give the cost of an offer as a number."
+            f"{file}: the discount {columns[0]!r} never varies with the arm, so it has no return "
+            "to measure. It should be 0 in the control arm; or give the cost of an offer as a "
+            "number."
         )
     return cost
 

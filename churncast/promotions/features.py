@@ -45,7 +45,7 @@ class Features:
 def read_features(
     experiment: Experiment, training: Bools, listed: bool, decimal: DecimalMark | None
 ) -> Features:
-    """Choose the features on the training rows. Unless they are listed, doubtful ones are left out."""
+    """Choose the features on the training rows. Doubtful ones are kept only if listed."""
     part, outcome = experiment.features, experiment.outcome
     middle = np.median(outcome[training])
     responded = outcome > middle if (outcome[training] > middle).any() else outcome >= middle

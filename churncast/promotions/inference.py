@@ -65,7 +65,7 @@ def sample(model: Model, data: Any, start: Values, fixed: Values, seed: int) -> 
 
 
 def approximate(model: Model, data: Any, start: Values, seed: int) -> tuple[Values, Values, float]:
-    """Draws from the nearest independent normals, their centre, and the last steps' fall in loss."""
+    """Draws from the nearest independent normals, their centre, and the last fall in loss."""
     first, unravel = ravel_pytree(start)
     adam = Adam(lambda step: 0.08 * 0.03 ** ((step / _STEPS) ** 2), b2=0.98)
 

@@ -131,8 +131,8 @@ def _findings(
     remarks = [f"Left out {name!r}: {reason}." for name, reason in features.left_out.items()]
     if uneven := [name for name, one in features.balance.items() if not one.balanced]:
         remarks.append(
-            f"The arms differ in {', '.join(map(repr, uneven))}. Unless the offer changed that, they were not "
-            "assigned at random, and the effects may not be the offer's."
+            f"The arms differ in {', '.join(map(repr, uneven))}. Unless the offer changed that, "
+            "they were not assigned at random, and the effects may not be the offer's."
         )
     seen = experiment.followed
     return Findings(

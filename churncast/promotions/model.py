@@ -54,7 +54,7 @@ class PromotionModel:
     network: Any
 
     def predict(self, frame: Any, **options: Any) -> Any:
-        """`effect`, `cost`, `expected_gain` and `treat` for each row of a pandas, Polars or Arrow table."""
+        """`effect`, `cost`, `expected_gain` and `treat` for each row of a table in memory."""
         return like(
             frame, self.table([as_part(frame)], validated(Request, options, "predict")), True
         )

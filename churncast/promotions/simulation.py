@@ -20,8 +20,9 @@ def simulate(
 ) -> pa.Table:
     """Rows of `customer_id`, `week`, `discount`, `spend` and `true_roi`.
 
-    Each week half of the customers, at random, get a discount. Spend is normal around ROI x discount
-    + base demand, truncated to run from 0 to the largest bill, and nothing under the smallest.
+    Each week half of the customers, at random, get a discount. Spend is normal around ROI x
+    discount + base demand, truncated to run from 0 to the largest bill, and nothing under the
+    smallest.
     """
     random = np.random.default_rng(seed)
     roi = {

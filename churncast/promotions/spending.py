@@ -37,7 +37,7 @@ class Histories(NamedTuple):
     discounts: Floats
     zero: Bools
     limits: tuple[float, float, float]
-    """Nothing, the smallest bill and the largest. They are far off for an outcome that is no bill."""
+    """Nothing, the smallest bill and the largest. For other outcomes they are far off."""
     usual_discount: Floats
 
     @classmethod
@@ -138,7 +138,7 @@ def model(data: Histories) -> None:
     who = data.customers
 
     def shares(mean: Any, spread: Any) -> tuple[Any, Any]:
-        """The normal's mass under the smallest bill, and all of its mass, that is not drawn again."""
+        """The mass that is not drawn again: that under the smallest bill, and all of it."""
         # This is most of the work, and single precision is enough for it.
         nothing, smallest, largest = (
             _below(((limit - mean) / spread).astype("float32")) for limit in data.limits

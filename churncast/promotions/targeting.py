@@ -32,7 +32,7 @@ class Targets:
 
 
 def splits_of(experiment: Experiment, seed: int, has_test: bool) -> Ints:
-    """Each row's split, by customer: a fifth for validation and, unless there are other rows, a fifth for test."""
+    """By customer: a fifth for validation and, with no other table for it, a fifth for test."""
     draw = draws(experiment.ids, seed)
     return np.where(draw < 0.2, VALIDATION, np.where((draw >= 0.8) & (not has_test), TEST, TRAIN))
 
@@ -88,7 +88,7 @@ def by_features(
 
 
 def by_history(experiment: Experiment, settings: Promotions, value: float, seed: int) -> Targets:
-    """Rank by each customer's own ROI. The last quarter of the periods tests a fit to the others."""
+    """Rank by each customer's own ROI. The last quarter of the periods tests a fit to the rest."""
     from churncast.promotions.by_history import Returns, customer_returns
 
     period, costly = experiment.period, bool(experiment.cost.any())

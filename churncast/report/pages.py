@@ -30,7 +30,10 @@ def interval(estimate: Estimate | None, form: str = ".3f") -> str:
     """A value with its interval."""
     if estimate is None or not math.isfinite(estimate.value):
         return "–"
-    return f"{figure(estimate.value, form)} ({figure(estimate.low, form)} to {figure(estimate.high, form)})"
+    return (
+        f"{figure(estimate.value, form)} ({figure(estimate.low, form)} to "
+        f"{figure(estimate.high, form)})"
+    )
 
 
 def rendered(template: str, **values: Any) -> str:

@@ -15,7 +15,7 @@ def page(findings: Findings) -> str:
 
 
 def sentences(findings: Findings) -> list[str]:
-    """Whether it worked, whether it paid, how sure that is, whom to treat, and on what it all rests."""
+    """Whether it worked, whether it paid, how sure that is, whom to treat, and the caveat."""
     name, arm = max(findings.arms.items(), key=lambda pair: pair[1].net_gain.value)
     offer = f"The best arm, {name}," if len(findings.arms) > 1 else "The offer"
     return [
@@ -29,7 +29,10 @@ def sentences(findings: Findings) -> list[str]:
 
 def _worked(offer: str, arm: Arm, findings: Findings) -> str:
     effect = arm.effect
-    moved = f"{findings.outcome} from {figure(effect.control, 'short')} to {figure(effect.treated, 'short')}"
+    moved = (
+        f"{findings.outcome} from {figure(effect.control, 'short')} to "
+        f"{figure(effect.treated, 'short')}"
+    )
     saved = f", a save rate of {interval(arm.save_rate, '.0%')}" if arm.save_rate else ""
     if not effect.significant:
         return f"{offer} moved {moved}{saved}, which cannot be told from chance."
@@ -46,7 +49,10 @@ def _paid(arm: Arm) -> str:
         if arm.roi.high < 1
         else "so it may or may not have paid"
     )
-    return f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, {verdict}."
+    return (
+        f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, "
+        f"{verdict}."
+    )
 
 
 def _power(arm: Arm) -> str:
@@ -63,8 +69,8 @@ def _whom(findings: Findings) -> str:
     if not (targeting := findings.targeting):
         return "There is too little here to say on whom it pays."
     plan = (
-        f"Treating the {targeting.treated:,} of {targeting.customers:,} customers whose expected gain passes the "
-        f"cost should earn {figure(targeting.expected_gain, 'money')}"
+        f"Treating the {targeting.treated:,} of {targeting.customers:,} customers whose expected "
+        f"gain passes the cost should earn {figure(targeting.expected_gain, 'money')}"
         if targeting.treated
         else "No customer's expected gain passes the cost"
     )
@@ -79,7 +85,10 @@ def _random(findings: Findings) -> str:
     rule = "These are causal claims, which hold only under random assignment"
     if not findings.balanced:
         return f"{rule}, and the arms differ more than chance allows, so check how they were made."
-    return f"{rule}; {'the arms look alike' if findings.balance else 'there was no column to check that by'}."
+    return (
+        f"{rule}; "
+        f"{'the arms look alike' if findings.balance else 'there was no column to check that by'}."
+    )
 
 
 def _curves(held_out: HeldOut, value: float) -> dict[str, charts.Axes]:

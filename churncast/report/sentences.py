@@ -9,7 +9,7 @@ _NEAR = 0.1
 
 
 def sentences(results: Results) -> list[str]:
-    """How many will leave, whether the model finds them, whether to trust it, why, and what to do."""
+    """How many will leave, how well they are found and counted, why, and what to do."""
     return [one(results) for one in (_how_many, _finding, _trust, _why, _what_to_do)]
 
 
@@ -17,12 +17,15 @@ def advice(plan: Plan) -> str:
     """A plan in one sentence."""
     policy = plan.portfolio.policy
     if not policy.contacted:
-        return "Contact nobody: within the limits, no customer's expected gain passes the cost of a contact."
+        return (
+            "Contact nobody: within the limits, no customer's expected gain passes the cost of a "
+            "contact."
+        )
     return (
-        f"Contacting the {policy.contacted:,} most rewarding customers costs {figure(policy.cost, 'money')} "
-        f"and should keep about {policy.expected_saves:,.0f} of them, for a net gain of "
-        f"{figure(policy.net_gain, 'money')}, if it keeps {figure(plan.save_rate, '.0%')} of those who would "
-        f"leave; it breaks even at {figure(policy.break_even_save_rate, '.0%')}."
+        f"Contacting the {policy.contacted:,} most rewarding customers costs "
+        f"{figure(policy.cost, 'money')} and should keep about {policy.expected_saves:,.0f} of "
+        f"them, for a net gain of {figure(policy.net_gain, 'money')}, if it keeps "
+        f"{figure(plan.save_rate, '.0%')} of those who would leave; it breaks even at {figure(policy.break_even_save_rate, '.0%')}."
     )
 
 
@@ -41,10 +44,14 @@ def _how_many(results: Results) -> str:
 
 def _finding(results: Results) -> str:
     if not (layer := results.ranking):
-        return "There are too few test outcomes to say how well the model finds them, so treat its list with care."
+        return (
+            "There are too few test outcomes to say how well the model finds them, so treat its "
+            "list with care."
+        )
     found = (
         f"In the test, the tenth of customers that the model rated riskiest held "
-        f"{layer.model.capture.value:.0%} of those who churned, {layer.model.lift.value:.1f} times their share"
+        f"{layer.model.capture.value:.0%} of those who churned, {layer.model.lift.value:.1f} times "
+        "their share"
     )
     if not layer.model.roc_auc.low > 0.5:
         return f"{found}, but its ranking cannot be told from chance, so do not target by it."
@@ -61,13 +68,19 @@ def _trust(results: Results) -> str:
     if not results.calibration:
         return "Its chances have not been checked against outcomes, so do not budget by them yet."
     found = results.calibration.model
-    facts = f"it expected {found.predicted:.1%} to churn in the test, and {found.observed.value:.1%} did"
+    facts = (
+        f"it expected {found.predicted:.1%} to churn in the test, and {found.observed.value:.1%} "
+        "did"
+    )
     sure = found.excess.low > 0 or found.excess.high < 0
     if abs(found.excess.value) <= _NEAR * min(found.observed.value, 1 - found.observed.value):
         return f"Its totals can be taken at face value: {facts}."
     if not sure:
         return f"Its totals are as near as a test of this size can tell: {facts}."
-    return f"Its chances ran {'high' if found.excess.value > 0 else 'low'}, so allow for that in a budget: {facts}."
+    return (
+        f"Its chances ran {'high' if found.excess.value > 0 else 'low'}, so allow for that in a "
+        f"budget: {facts}."
+    )
 
 
 def _why(results: Results) -> str:
@@ -83,6 +96,6 @@ def _what_to_do(results: Results) -> str:
     if results.plan:
         return advice(results.plan)
     return (
-        "For a list of whom to contact, say in the config's decision section what a customer is worth, "
-        "what a contact costs and how often it works, and run churncast decide."
+        "For a list of whom to contact, say in the config's decision section what a customer is "
+        "worth, what a contact costs and how often it works, and run churncast decide."
     )

@@ -43,7 +43,7 @@ class Decision(Section):
     cost: Product
     """What a contact costs: a number, a column or a product."""
     save_rate: Annotated[float, Field(gt=0, le=1)] | None = None
-    """The share of leavers whom a contact keeps. It is an assumption until a holdout measures it."""
+    """The share of leavers whom a contact keeps. It is a guess until a holdout measures it."""
     effects: str | None = None
     """In place of `save_rate`: a promotion model, or a table of each id's `effect` on staying."""
     budget: Amount | None = None

@@ -78,7 +78,7 @@ class Transactions(Section):
     window: Days | None = None
     """The days without a transaction that count as churn. Default: as `windows` recommends."""
     lookback: Days | None = None
-    """The days that features look back, and in which active customers bought. Default: the window."""
+    """The days that features look back, and in which the active bought. Default: the window."""
     step: Days | None = None
     """The days between snapshots. Default: a quarter of the window, and at most 30."""
     as_of: date | None = None

@@ -58,7 +58,7 @@ class Promotions(Section):
     budget: Amount | None = None
     """The most that the next offers may cost."""
     wanted_effect: Annotated[float, Field(gt=0)] | None = None
-    """The effect that the next holdout should be able to find. Default: the one that was measured."""
+    """The effect that the next holdout should be able to find. Default: the one measured."""
     test: str | None = None
     """A table of held-out rows. Default: a fifth of the customers."""
     actions: str | None = None

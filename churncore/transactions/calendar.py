@@ -36,7 +36,7 @@ class Span:
 
 
 def is_unfinished(last: int, hours: Mapping[tuple[int, int], int]) -> bool:
-    """Whether the last day stops hours earlier than others, or has under half its weekday's rows."""
+    """Whether the last day stops hours early, or has under half of its weekday's rows."""
     by_day: Counter[int] = Counter()
     for (day, _), rows in hours.items():
         by_day[day] += rows

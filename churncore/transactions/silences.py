@@ -102,7 +102,8 @@ def default_step(window: int) -> int:
 def compare_windows(silences: Silences, span: Span, windows: list[int]) -> Windows:
     """The window table, and the shortest window after which few come back."""
     cohort, followed = int(silences.longest.sum()), min(_FOLLOWED_DAYS, span.days - windows[-1])
-    # This is Kaplan-Meier's curve, so a silence that is still open counts for as long as it is seen.
+    # This is Kaplan-Meier's curve, so a silence that is still open counts for as long as it is
+    # seen.
     at_risk = np.cumsum((silences.ended + silences.open)[::-1])[::-1]
     lasting = 1 - silences.ended / np.maximum(at_risk, 1)
     shares = [float(silences.longest[window + 1 :].sum() / max(cohort, 1)) for window in windows]

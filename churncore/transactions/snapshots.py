@@ -181,7 +181,7 @@ class _Past:
         }
 
     def _over_the_log(self, today: Ints, ever: _Stretch) -> dict[str, np.ndarray]:
-        """A log starts in the middle of some histories, so totals and ages grow with it. These do not."""
+        """A log cuts into old histories, so totals and ages grow with its length. Rates do not."""
         months = np.maximum(today - self._origin, 0) / 30 + 1
         features = {
             "first_day": self._days[ever.first] - self._origin,

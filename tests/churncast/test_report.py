@@ -11,7 +11,7 @@ NASTY = '<img src=x onerror="document.title=1"></td>$a$ {{7*7}}'
 
 @pytest.fixture(scope="module")
 def noise(tmp_path_factory):
-    """A run on a table whose one feature tells nothing, and whose text would be markup or a formula."""
+    """A run on a table whose one feature tells nothing, with text like markup and formulas."""
     folder, random = tmp_path_factory.mktemp("noise"), np.random.default_rng(0)
     table = {
         "id": [f"=HYPERLINK({n})" for n in range(1500)],
