@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churncast.cases import Cohort
+from churncast.decisions.bootstrap import ERRORS_TO_FIND
 from churncast.decisions.portfolio import Feedback, Portfolio, portfolio, simulate_feedback
 from churncast.decisions.rules import Costs, point_under
 from churncast.decisions.targeting import Limit, choose
@@ -33,6 +34,7 @@ from churncore.schema import ID, Schema, Stored
 from churncore.tables.joined import Lookup, join_keys
 from churncore.tables.parts import MemoryPart
 from churncore.tables.sources import open_source
+from churncore.transactions.snapshots import RECENCY
 from churncore.values.numbers import parse_numbers
 from serving.inputs import Source
 
@@ -58,11 +60,21 @@ class Plan(Stored):
     """What `max_fpr` came to on the validation split."""
     suppressed: int
     held_out: int
+    holdout_gain: float
+    """What contacting those would have been expected to earn: the price of measuring."""
     portfolio: Portfolio
     mix: dict[str, dict[str, tuple[Number, Number]]]
     """For each segment's values: their share of the contacted, and of all active customers."""
     feedback: Feedback
     outlook: Outlook
+
+    @property
+    def measurable_save_rate(self) -> float:
+        """The smallest that the holdout would find four times in five."""
+        risk, sizes = self.feedback.untouched, (self.held_out, self.portfolio.policy.contacted)
+        return float(
+            ERRORS_TO_FIND * np.sqrt(ratio(1 - risk, risk) * ratio(sum(sizes), np.prod(sizes)))
+        )
 
     @property
     def costs(self) -> Costs | None:
@@ -102,7 +114,7 @@ class Choice:
                 "cost": prospects.cost[rows],
                 "expected_gain": self.gain[rows].astype(np.float32),
                 **reasons(self.network, some, np.ones(len(rows), bool)),
-                **({} if schema.log else {"tenure": some.duration}),
+                **({RECENCY: some.batch[RECENCY]} if schema.log else {"tenure": some.duration}),
                 **({"as_of": pa.repeat(self.plan.as_of, len(rows))} if self.plan.as_of else {}),
             }
             own = {
@@ -146,7 +158,7 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
     as_of, ids, risk = table.schema.as_of, prospects.customers.batch[ID], prospects.risk
 
     saves = (
-        _effects(decision.effects, prospects.customers, manifest.table, project)
+        _effects(decision.effects, prospects.customers, manifest.table, horizon, project)
         if decision.effects
         else risk * (decision.save_rate or 0)
     )
@@ -165,9 +177,10 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
             "are written."
         )
     least = 0.0 if decision.max_fpr is None else _least_risk(config, horizon, decision.max_fpr)
-    # Another date draws another holdout, and none is tied to the split.
+    # Tomorrow's list must not contact today's holdout, and the holdout is not tied to the split.
     held = (
-        draws(pc.utf8_replace_slice(ids, 0, 0, f"holdout {as_of} "), config.seed) < decision.holdout
+        draws(pc.utf8_replace_slice(ids, 0, 0, f"holdout {decision.campaign} "), config.seed)
+        < decision.holdout
     )
     eligible = known & ~suppressed & (risk >= least)
     limits = [_cap(name, prospects.segment(name), cap) for name, cap in decision.caps.items()]
@@ -176,6 +189,11 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
         np.where(eligible, gain, 0), cost, decision.budget, decision.capacity, held, limits
     )
 
+    for window in manifest.table.windows:
+        if gone := (prospects.customers.column(RECENCY)[chosen] >= window).sum():
+            note(
+                f"{gone:,} of the {len(chosen):,} listed have been silent for the whole window already. To leave them out, suppress churned.csv."
+            )
     contacted = np.zeros(len(ids), bool)
     contacted[chosen] = ~held[chosen]
     rates, value = np.nan_to_num(ratio(saves, risk)), prospects.value
@@ -189,6 +207,7 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
         least_risk=least,
         suppressed=int(suppressed.sum()),
         held_out=int(held[chosen].sum()),
+        holdout_gain=float(gain[chosen] @ held[chosen]),
         portfolio=portfolio(*(values[known] for values in (risk, contacted, value, cost, rates))),
         mix={name: _mix(prospects.segment(name), contacted) for name in segments},
         feedback=simulate_feedback(
@@ -217,12 +236,20 @@ def _suppressed(decision: Decision, id_name: str, project: str | None) -> pa.Arr
     return plain_ids(pa.concat_arrays([pa.array([], pa.string()), *head, *listed]))
 
 
-def _effects(path: str, customers: Observations, schema: Schema, project: str | None) -> Floats:
+def _effects(
+    path: str, customers: Observations, schema: Schema, horizon: float, project: str | None
+) -> Floats:
     """Each customer's effect, from a promotion model or from a table."""
     if is_promotion_model(path):
         table = pa.table({f.name: customers.batch[f.key] for f in schema.features})
         part = MemoryPart("The churn model's table of features", table.schema, table)
-        column = load_promotion_model(path).table([part], Request())["effect"].combine_chunks()
+        model = load_promotion_model(path)
+        if (own := model.response.horizon) != horizon:
+            measured = f"on staying for {own:g}" if own else "on a plain outcome"
+            note(
+                f"The effects were measured {measured}, and are taken as effects on churn_{horizon:g}."
+            )
+        column = model.table([part], Request())["effect"].combine_chunks()
     else:
         effects = Lookup(open_source(path, project), schema.columns.id or ID)
         effects.count_missing(customers.batch[ID])

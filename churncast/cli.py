@@ -219,9 +219,10 @@ def compare(
 ) -> None:
     """Compare two models on the same customers, layer by layer."""
     from churncast import comparison, printing
+    from churncast.decisions.rules import costs_of
 
     request = _request(as_of=as_of, date_format=date_format, decimal=decimal)
-    costs = comparison.costs_of(value, cost, save_rate)
+    costs = costs_of(value, cost, save_rate)
     found = comparison.compare((champion, challenger), source, customers, request, horizon, costs)
     print(found.model_dump_json(indent=1) if json else printing.comparison_text(found))
 

@@ -112,15 +112,6 @@ def after_training(cases: Cases, now: Schema, manifests: list[Manifest]) -> Case
     )
 
 
-def costs_of(value: float | None, cost: float | None, save_rate: float | None) -> Costs | None:
-    """The costs, if any are given."""
-    if value is not None and cost is not None and save_rate is not None:
-        return Costs(value, cost, save_rate)
-    if (value, cost, save_rate) != (None, None, None):
-        raise ChurncastError("Give all of --value, --cost and --save-rate, or none.")
-    return None
-
-
 def compare(
     models: tuple[str, str],
     source: str,
@@ -186,7 +177,7 @@ def compare_scores(
         return Paired(champion=old[0], challenger=new[0], difference=gap, better=better)
 
     def threshold(cases: Scores) -> float:
-        return costs.cost / (costs.save_rate * costs.value) if costs else riskiest(cases.score)
+        return costs.threshold if costs else riskiest(cases.score)
 
     def contacted(among: Floats) -> Callable[[Scores], Floats]:
         return lambda cases: cases.resampling.mean(cases.score >= threshold(cases), among)

@@ -205,6 +205,8 @@ def _check_places(config: Config, runner: Runner) -> None:
 
 def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
     job = job_for(source, config)
+    for name in config.decision.columns if config.decision and not config.data.transactions else ():
+        job.first_part.require(name)
 
     from preprocessor import pipeline
 

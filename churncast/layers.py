@@ -146,7 +146,7 @@ def decision_layer(
         ideal = ideal_roc_optimum(q, validation.prevalence, **vars(costs), points=10_001)
         reached = np.searchsorted(validation.roc.fpr, 1 - ideal.specificity + 1e-9)
         thresholds |= {
-            "cost threshold": costs.cost / (costs.save_rate * costs.value),
+            "cost threshold": costs.threshold,
             "best on the ROC curve": best_point(validation, costs).threshold or 0,
             "best on the ideal ROC curve": float(np.append(np.inf, validation.levels[0])[reached]),
         }

@@ -13,7 +13,7 @@ from churncast.decisions.drift import shift_between
 from churncast.decisions.ranking import area, replicates
 from churncast.inputs import opened
 from churncast.layers import can_be_judged
-from churncore.arrays import Number
+from churncore.arrays import Number, ratio
 from churncore.baseline import Baseline, Histogram
 from churncore.console import note
 from churncore.errors import ChurncastError
@@ -90,6 +90,10 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
         everyone, reasons = observe_table(table, labelled=False)
     for text in table.notes:
         note(text)
+    if (bad := len(reasons) - reasons.null_count) > schema.columns.max_bad_share * len(reasons):
+        raise ChurncastError(
+            f"{source}: {bad:,} of {len(reasons):,} rows cannot be read, so it cannot be judged."
+        )
     active = active_of(everyone.where(np.asarray(reasons.is_null())), manifest)
     if not active:
         raise ChurncastError(f"{source} has no active customer to compare with the baseline.")
@@ -144,10 +148,14 @@ def _record(
     if not can_be_judged(scores):
         return {"cases": len(cases)}
     auc, (usual, error) = estimate(replicates(scores, area)), baseline.roc_auc
+    # A sample whose AUC is high by luck also seems surer than it is.
+    error *= np.sqrt(ratio(auc.value * (1 - auc.value), usual * (1 - usual)))
     fell = usual - auc.value > max(_LEAST_AUC_FALL, _SURE * np.hypot(error, auc.error))
     found = calibration_of(scores, by_band=False)
     rarer = min(found.predicted, 1 - found.predicted)
-    off = abs(found.excess.value) > max(_LEAST_MISCOUNT * rarer, _SURE * found.excess.error)
+    # Likewise, one with few leavers by luck.
+    noise = max(found.excess.error, np.sqrt(rarer * (1 - rarer) / len(cases)))
+    off = abs(found.excess.value) > max(_LEAST_MISCOUNT * rarer, _SURE * noise)
     return {
         "cases": len(cases),
         "ranking": Change(expected=usual, now=auc, alarm=fell),

@@ -116,18 +116,30 @@ def run_text(run: Run) -> str:
 def decided_text(decided: Decided) -> str:
     """The policy beside contacting nobody and everybody."""
     plan = decided.plan
+    held = "Nobody is held out, so the save rate cannot be measured."
+    if plan.held_out:
+        held = (
+            f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them. That "
+            f"forgoes {figure(plan.holdout_gain, 'money')},\nand can measure a save rate of "
+            f"{figure(plan.measurable_save_rate, '.0%')} or more."
+        )
     rows = [
-        ["Contacting", "customers", "cost", "expected saves", "net gain", "break-even save rate"]
+        [
+            f"By churn_{plan.horizon:g}, contacting",
+            "customers",
+            "cost",
+            "expected saves",
+            "net gain",
+            "break-even save rate",
+        ]
     ]
     for name, one in zip(
         ("the chosen", "nobody", "everybody"), vars(plan.portfolio).values(), strict=True
     ):
         money = (figure(amount, "money") for amount in (one.cost, one.expected_saves, one.net_gain))
         rows.append([name, f"{one.contacted:,}", *money, figure(one.break_even_save_rate, ".1%")])
-    return (
-        f"{table_text(rows)}\n\n"
-        f"{plan.held_out:,} more are listed with the action `holdout`. Do not contact them.\n"
-        f"Actions: {decided.actions}" + (f"\nReport:  {decided.report}" if decided.report else "")
+    return f"{table_text(rows)}\n\n{held}\nActions: {decided.actions}" + (
+        f"\nReport:  {decided.report}" if decided.report else ""
     )
 
 
@@ -142,7 +154,10 @@ def measured_text(measured: Measured) -> str:
     for name, arm in findings.arms.items():
         figures = figure(arm.effect.treated, ".6g"), interval(arm.effect.difference, "short")
         rows.append([printable(name), f"{arm.rows:,}", *figures, interval(arm.roi, ".2f")])
-    places = f"Customers: {measured.customers}\nReport:    {measured.report}"
+    places = (
+        f"Customers: {measured.customers}\n" * bool(findings.targeting)
+        + f"Report:    {measured.report}"
+    )
     places += f"\nModel:     {measured.model}" * bool(measured.model)
     return "\n\n".join([table_text(rows), printable("\n".join(sentences(findings))), places])
 
@@ -186,7 +201,7 @@ def watch_text(watch: Watch) -> str:
     alarms = sum(drift.alarm for drift in watch.features.values())
     features = [drifted(*pair) for pair in watch.features.items()][: max(alarms, _SHOWN)]
     drifts = [
-        [f"Drift, in {watch.active:,} active customers", "PSI", "p-value", ""],
+        [f"Drift (active customers: {watch.active:,})", "PSI", "p-value", ""],
         [f"Features: {alarms} of {len(watch.features)} have shifted", "", "", ""],
         *features,
         ["Scores", "", "", ""],

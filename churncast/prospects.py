@@ -13,7 +13,7 @@ from churncore.arrays import Floats
 from churncore.config import Decision, Lifetime
 from churncore.console import note
 from churncore.curves import Curves, Remaining
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, suggestion
 from churncore.faults import FaultCounts, Faults
 from churncore.manifest import Manifest
 from churncore.observations import Observations, concatenate
@@ -106,8 +106,16 @@ def _periods(curves: Curves, tenure: Floats, lifetime: Lifetime, manifest: Manif
 def _active(table: Input, decision: Decision, segments: Sequence[str]) -> Observations:
     from serving.in_memory import observe_rows, over_rows
 
-    worth = decision.value.margin if isinstance(decision.value, Lifetime) else decision.value
-    numbers = [factor for factor in (*worth, *decision.cost) if isinstance(factor, str)]
+    numbers = decision.columns
+    for name in (
+        name
+        for name in (*numbers, *segments)
+        if table.schema.log and not table.first_part.find(name)
+    ):
+        known = [feature.name for feature in table.schema.features]
+        raise ChurncastError(
+            f"decision: {name!r} is no attribute, and no feature of the log. {suggestion(name, known)}"
+        )
     roles = table.schema.columns.outcome.columns
     dated = [
         n for r, n in roles.items() if r in ("entry", "observed_from") and table.first_part.find(n)
@@ -118,7 +126,7 @@ def _active(table: Input, decision: Decision, segments: Sequence[str]) -> Observ
         some, faults = observe_rows(rows, table, labelled=False)
         reader = OutcomeReader(priced, faults, labelled=False)
         added = {_SEGMENT.format(name): as_category(rows.cells[name]) for name in segments}
-        added |= {_WORTH: reader.product(worth), _COST: reader.product(decision.cost)}
+        added |= {_WORTH: reader.product(decision.worth), _COST: reader.product(decision.cost)}
         if dated:
             added["entry"] = OutcomeReader(table.schema, Faults(rows), labelled=True).read().entry
         some = facing_forward(some, table.schema).replaced(**added)

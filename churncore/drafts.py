@@ -114,6 +114,12 @@ def claim(folder: str, name: str) -> str:
     return path
 
 
+def withdraw(folder: str) -> None:
+    """Delete our files in a folder that a new result makes untrue."""
+    for name in _listed(storage.join(folder, _INVENTORY)):
+        storage.delete(storage.join(folder, name))
+
+
 def is_claimed(folder: str, name: str) -> bool:
     """Whether a file of this name in the folder would be ours."""
     return name in _listed(storage.join(folder, _CLAIMS))

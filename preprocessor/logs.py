@@ -16,7 +16,7 @@ from churncore.parallel import ordered_map
 from churncore.schema import Schema, keyed_features
 from churncore.survey import first_day, latest_date, start_days, with_formats
 from churncore.tables.parts import Part
-from churncore.transactions.calendar import Span, is_unfinished
+from churncore.transactions.calendar import Span, in_phase, is_unfinished
 from churncore.transactions.shards import Dealt, Shard, deal, histories_of, merge_dealt
 from churncore.transactions.silences import (
     Silences,
@@ -44,6 +44,8 @@ class Log:
     job: Job
     schema: Schema
     rows: int
+    days: dict[int, int]
+    """The rows on each day."""
     left_out: dict[str, str]
     dealt: Dealt = field(default_factory=Dealt)
     notes: tuple[str, ...] = ()
@@ -132,7 +134,7 @@ def _surveyed(findings: Findings, job: Job) -> Log:
     features = [feature for feature in schema.features if feature.name not in left_out]
     schema = schema.model_copy(update={"features": features})
     dated = schema.with_outcome(as_of=as_of, observed_from=first)
-    return Log(job, dated, survey.rows, job.left_out | left_out)
+    return Log(job, dated, survey.rows, dict(days), job.left_out | left_out)
 
 
 def _clocks(findings: Findings, schema: Schema) -> Iterator[str]:
@@ -224,14 +226,27 @@ def _schedule(log: Log) -> Schedule:
     assert settings.step is not None
     anchor = day_of(_test_date(log) or date_of(log.span.last))
     dates = log.span.dates(settings.window, settings.lookback, settings.step, anchor)
-    return Schedule(log.job.first_part.file, log.schema, dates)
+    last, today = log.span.last, log.span.last + bool(log.unfinished_rows)
+    more = in_phase(dates, log.days, (anchor, today))
+    # The last day's snapshots have nothing to teach, but they are what `monitor` compares with.
+    dates = np.union1d(dates, [*more[(more >= log.span.first) & (more < last)], last])
+    return Schedule(log.job.first_part.file, log.schema, dates, today)
 
 
 def _snapshots(taken: Taken, log: Log) -> Snapshots:
     job, window = log.job, log.settings.window
     assert window is not None
+    if taken.counts["returns"] > taken.counts["transactions"]:
+        raise ChurncastError(
+            f"{job.first_part.file}: most amounts are negative, which would make them returns. If "
+            "purchases are negative here, add ` * -1` to data.transactions.amount."
+        )
     if not taken.parts:
         raise ChurncastError(f"{job.first_part.file}: nobody is active on any snapshot's date.")
+    for name in filter(taken.parts[0].find, job.attributes.names if job.attributes else ()):
+        raise ChurncastError(
+            f"data.customers has a column {name!r}, and so have the log's snapshots. Rename it."
+        )
     asked = job.attribute_columns
     assert asked is not None
     latest = [LATEST.format(f.name) for f in log.schema.features if f.kind == "category"]

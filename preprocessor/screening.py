@@ -5,7 +5,7 @@ import numpy as np
 from churncore.arrays import Floats
 from churncore.draws import draws
 from churncore.observations import Observations
-from churncore.schema import ID, Feature, Schema
+from churncore.schema import ID, Schema
 from churncore.transactions.snapshots import DISTINCT, LATEST, MEAN, PURCHASE_DAYS, RECENCY, SPEND
 from preprocessor.first_pass import Job
 from preprocessor.leaks import Finding, Screen
@@ -45,8 +45,7 @@ def _of_snapshots(
     keys = {feature.name: feature.key for feature in schema.features}
     forms = (MEAN, LATEST)
     theirs = {form.format(feature.name) for feature in schema.log.features for form in forms}
-    attributes = set(job.attributes.names if job.attributes else ())
-    theirs |= attributes
+    theirs |= set(job.attributes.names if job.attributes else ())
     idle = {
         LATEST.format(feature.name): "it is derived from a column that changes from line to line"
         for feature in schema.log.features
@@ -74,16 +73,8 @@ def _of_snapshots(
     whole = sample.censor_time >= schema.windows[0]
     whole |= not sample.event[whole].any()
     mature = sample.where(whole)
-
-    def screen(clocks: dict[str, Floats]) -> Screen:
-        verbs = "came back", "never came back"
-        return Screen(mature, draws(mature.batch[ID], job.settings.seed), clocks, verbs)
-
-    of_lines = screen({})
-    of_attributes = screen({name: in_the_end(some)[whole] for name, some in hindsight.items()})
-
-    def judge(feature: Feature) -> Finding | None:
-        return (of_attributes if feature.name in attributes else of_lines).judge(feature)
-
+    clocks = {name: in_the_end(values)[whole] for name, values in hindsight.items()}
+    verbs = "came back", "never came back"
+    screen = Screen(mature, draws(mature.batch[ID], job.settings.seed), clocks, verbs)
     judged = (f for f in schema.features if f.name in theirs and f.name not in idle)
-    return {feature.name: judge(feature) for feature in judged}, dict(sorted(idle.items()))
+    return {feature.name: screen.judge(feature) for feature in judged}, dict(sorted(idle.items()))

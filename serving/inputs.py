@@ -191,7 +191,7 @@ def _schedule(
     assert log.as_of is not None
     dealt.refuse_if_unusable(file, log.columns.max_bad_share, survey.rows)
     days = [day_of(at) if isinstance(at, date) else day_of(log.as_of) - at for at in moments]
-    return Schedule(file, log, np.unique(days))
+    return Schedule(file, log, np.unique(days), day_of(log.as_of))
 
 
 def _of_snapshots(
@@ -204,7 +204,7 @@ def _of_snapshots(
     if not taken.parts:
         raise ChurncastError(
             f"{file}: nobody has a purchase in the {settings.lookback} days up to "
-            f"{date_of(schedule.dates[-1])}, so nobody is active. Check --as-of."
+            f"{date_of(int(schedule.dates[-1]))}, so nobody is active. Check --as-of."
         )
     parts = joined(taken.parts, source.attributes)
     for feature in trained.features:

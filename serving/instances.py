@@ -150,7 +150,7 @@ class Service:
             table = pa.table({n: self._column(n, [one[n] for one in some]) for n in names})
             return [MemoryPart("instances", table.schema, table)]
 
-        last = {str(_text(line[name])).strip(): line for line in lines}
+        last = {str(_text(line[name])).strip().removesuffix(".0"): line for line in lines}
         names = [name, *(feature.name for feature in self._attributes)]
         attributes = Lookup(part(list(last.values()), names), name) if self._attributes else None
         source = Source(part(lines, self._fields.names), attributes)

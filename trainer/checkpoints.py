@@ -3,7 +3,6 @@
 import hashlib
 import io
 import time
-import zlib
 from zipfile import BadZipFile
 
 import numpy as np
@@ -22,17 +21,8 @@ class Checkpoint:
 
     def __init__(self, folder: str, fit: Fit) -> None:
         self._path, self._fit = storage.join(folder, "churncast-checkpoint.npz"), fit
-        checksums = [
-            zlib.crc32(np.asarray(tensor).data) for data in fit.data for tensor in data.tensors
-        ]
-        identity = repr(
-            (
-                fit.team.total(checksums).tolist(),
-                fit.recipe,
-                fit.seed,
-                [w.shape for w in fit.network.weights],
-            )
-        )
+        shapes = [weight.shape for weight in fit.network.weights]
+        identity = repr(([data.checksum for data in fit.data], fit.recipe, fit.seed, shapes))
         self._identity = hashlib.sha256(identity.encode()).hexdigest()
         self._due = 0.0
 

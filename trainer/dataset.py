@@ -1,4 +1,4 @@
-"""A split as tensors in memory: parsed and coded once, however many epochs follow."""
+"""A split as tensors: parsed and coded once, however many epochs follow."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,22 +17,11 @@ from churncore.observations import Observations
 from churncore.parallel import ordered_map
 from churncore.records import feature_fields
 from churncore.schema import EVENT, ID, LABELS
+from trainer.chunks import Chunk, Tensors, shuffled
 from trainer.encoding import Coding
 from trainer.team import Team
 
-LONGEST_RUN = 16
-_RECORDS_AT_ONCE = 4096
-
-
-class Tensors(NamedTuple):
-    """What training needs, with a row for each observation."""
-
-    numbers: tf.Tensor
-    codes: tf.Tensor
-    labels: tf.Tensor
-    """Survival less failure, in float16. The two are never both set, so this loses nothing."""
-    customers: tf.Tensor
-    """A hash of the id, which keeps a customer's rows in one fold."""
+_RECORDS_AT_ONCE = 8192
 
 
 class Block(NamedTuple):
@@ -45,14 +34,15 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows in a random order, and then at least one whole run of padding, which has no labels."""
+    """A split. Every worker has the same number of chunks."""
 
-    tensors: Tensors
+    chunks: list[Chunk]
     rows: int
     """Those that this worker holds."""
     total_rows: int
     label_sums: Floats
     """The `[survival | failure]` labels summed over all workers' rows."""
+    checksum: int
     team: Team
 
     @property
@@ -83,27 +73,33 @@ def _packed(coding: Coding, features: Mapping[str, Any], weights: tuple[float, f
 
 def _gathered(blocks: Iterable[Block], total_rows: int, manifest: Manifest, team: Team) -> Dataset:
     """This worker's blocks as one dataset. All workers' together have `total_rows`."""
-    size, intervals = total_rows + 2 * LONGEST_RUN, len(manifest.intervals)
-    arrays: list[np.ndarray] = [
-        np.zeros((size, len(manifest.table.keys("number"))), np.float32),
-        np.zeros((size, len(manifest.table.keys("category"))), np.int32),
-        np.zeros((size, intervals), np.float16),
-        np.zeros(size, np.int32),
-        np.zeros(size, np.int64),
-    ]
-    rows, label_sums = 0, np.zeros(2 * intervals)
-    for block in blocks:
-        for index, values in enumerate((*block.tensors, block.hashes)):
-            arrays[index][rows : rows + len(values)] = values
-        rows, label_sums = rows + len(block.hashes), label_sums + np.asarray(block.label_sums)
-    if team.total(rows) != total_rows:
+    intervals = len(manifest.intervals)
+    layout = np.dtype(
+        [
+            ("hash", np.int64),
+            ("numbers", np.float32, (len(manifest.table.keys("number")),)),
+            ("codes", np.int32, (len(manifest.table.keys("category")),)),
+            ("customers", np.int32),
+            ("labels", np.float16, (intervals,)),
+        ],
+        align=True,
+    )
+    label_sums, checksum = np.zeros(2 * intervals), np.zeros(1, np.uint32)
+
+    def packed(block: Block) -> np.ndarray:
+        rows = np.empty(len(block.hashes), layout)
+        for name, values in (("hash", block.hashes), *block.tensors._asdict().items()):
+            rows[name] = values
+        label_sums[:] += np.asarray(block.label_sums)
+        checksum[:] += rows["hash"].astype(np.uint32).sum(dtype=np.uint32)
+        return rows
+
+    chunks = shuffled(map(packed, blocks), layout, total_rows // team.size)
+    if team.total(rows := sum(chunk.rows for chunk in chunks)) != total_rows:
         raise ValueError(f"{total_rows} rows were due")
-    # Sorting by a hash shuffles the rows, and makes the model the same whatever order they came in.
-    order = np.arange((-(-rows // LONGEST_RUN) + 1) * LONGEST_RUN)
-    order[:rows] = np.argsort(arrays.pop()[:rows])
-    # Each array is let go as soon as it is copied, so the data is never held twice.
-    tensors = Tensors(*(tf.constant(arrays.pop(0).take(order, 0)) for _ in Tensors._fields))
-    return Dataset(tensors, rows, total_rows, team.total(label_sums), team)
+    return Dataset(
+        chunks, rows, total_rows, team.total(label_sums), int(team.total(checksum)[0]), team
+    )
 
 
 def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dataset:

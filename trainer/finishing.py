@@ -22,9 +22,9 @@ def finished(manifest: Manifest, fit: Fit, learning: Learning) -> Manifest:
 
 
 def _recalibration(fit: Fit) -> Recalibration | None:
-    validation = fit.data[1]
+    validation = fit.data[1].chunks[0]
     size = min(validation.rows, _MOST_ROWS)  # They are in a random order.
-    numbers, codes, labels, customers = (tensor[:size] for tensor in validation.tensors)
+    numbers, codes, labels, customers = (tensor[:size] for tensor in validation.tensors())
     blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, size, _ROWS_AT_ONCE))
     found = [rates(log_survival(fit.network.logits(numbers[rows], codes[rows]))) for rows in blocks]
     return recalibration_for(

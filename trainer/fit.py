@@ -42,10 +42,13 @@ class Fit:
         self.data, self.team, self.seed = (train, validation), train.team, learning.seed
         self.recipe = recipe = recipe_for(manifest, train.total_rows, train.events, learning)
         hazards = grid_hazards(train.label_sums, manifest.intervals)
-        self.network = HazardNetwork(manifest, recipe, hazards, self.seed)
+        networks = [
+            HazardNetwork(manifest, recipe, hazards, self.seed) for _ in range(recipe.lanes)
+        ]
+        self.network = networks[0]
         self._validated = recipe.members == 1 and validation.total_rows > 0
         self._folded = recipe.early_stopping and not self._validated
-        self._steps = Steps(self.network, recipe, train, self.seed, self._folded)
+        self._steps = Steps(networks, recipe, train, self.seed, self._folded)
         self._average, self._kept = self.network.get_weights(), self.network.get_weights()
         self._losses = np.zeros(0)
         self._held_out = np.zeros((0, recipe.members))
@@ -73,14 +76,14 @@ class Fit:
 
     def state(self) -> dict[str, np.ndarray]:
         """All that `restore` needs to go on from the end of this epoch."""
-        optimizer = [variable.numpy() for variable in self._steps.optimizer.variables]
+        optimizer = [variable.numpy() for variable in self._steps.optimizer_variables]
         lists = self.network.get_weights(), self._average, self._kept, optimizer
         arrays = {f"{i}_{j}": array for i, some in enumerate(lists) for j, array in enumerate(some)}
         return arrays | {"losses": self._losses, "held_out": self._held_out}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Go on from a state of the same training."""
-        count, variables = len(self._kept), self._steps.optimizer.variables
+        count, variables = len(self._kept), self._steps.optimizer_variables
         weights, self._average, self._kept = (
             [state[f"{i}_{j}"] for j in range(count)] for i in range(3)
         )
@@ -92,10 +95,10 @@ class Fit:
     def _epoch(self) -> None:
         sums = np.zeros((2, self.recipe.members))
         done = float(len(self._losses))
-        for part, losses in self._steps.epoch(len(self._losses)):
+        for part, losses, weights in self._steps.epoch(len(self._losses)):
             sums, done = sums + losses, done + part
             share = min(1, part / (_AVERAGED * done))
-            for average, weight in zip(self._average, self.network.get_weights(), strict=True):
+            for average, weight in zip(self._average, weights, strict=True):
                 average += share * (weight - average)
         if not np.isfinite(sums).all():
             raise ChurncastError("Training diverged. Lower training.learning_rate.")

@@ -14,6 +14,7 @@ _MEMBERS = ((16, 10_000), (8, 50_000), (4, 250_000), (1, np.inf))  # up to how m
 _MOST_RAMPS = 600
 _MOST_ROWS_SEEN = 40_000_000
 _STEPS_IN_AN_EPOCH = 20
+_ROWS_FOR_TWO_LANES = 500_000
 _L2_OF_SNAPSHOTS = 100.0
 
 
@@ -35,6 +36,8 @@ class Recipe:
     linear_path: bool
     """Whether one runs around the hidden layers. With ample events it only costs time."""
     patience: int
+    lanes: int = 1
+    """Copies of a single network that share the steps out between cores."""
     least_gain: float = 1e-4
     """Training stops when `patience` epochs have taken less than this share off the loss."""
 
@@ -71,4 +74,5 @@ def recipe_for(manifest: Manifest, rows: int, events: int, learning: Learning) -
         # a network that can remember customers learns only those whom it has seen.
         defaults = replace(defaults, waves=0.0, l2=_L2_OF_SNAPSHOTS, ramps=min(defaults.ramps, 4))
     chosen = model.model_dump(exclude_none=True) | training.model_dump(exclude_none=True)
-    return replace(defaults, **chosen)
+    recipe = replace(defaults, **chosen)
+    return replace(recipe, lanes=2 if recipe.members == 1 and rows >= _ROWS_FOR_TWO_LANES else 1)

@@ -51,6 +51,8 @@ class Team:
 
     def mean(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         """The mean of every worker's arrays."""
+        if self._strategy is None:
+            return arrays
         flat = self.total(np.concatenate([array.ravel() for array in arrays])) / self.size
         pieces = np.split(flat, np.cumsum([array.size for array in arrays[:-1]]))
         return [p.reshape(a.shape).astype(a.dtype) for p, a in zip(pieces, arrays, strict=True)]

@@ -55,7 +55,9 @@ def choose_threads(summary: Summary, learning: Learning) -> None:
     recipe = recipe_for(summary.manifest(), size.rows, size.events, learning)
     widths = [len(summary.features) * (1 + recipe.ramps), *recipe.hidden, len(summary.intervals)]
     products = recipe.members * recipe.batch_size * sum(a * b for a, b in pairwise(widths))
-    if products < _SMALL_STEP and not tf.config.threading.get_intra_op_parallelism_threads():
+    if (
+        products < _SMALL_STEP or recipe.lanes > 1
+    ) and not tf.config.threading.get_intra_op_parallelism_threads():
         with suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(1)
 

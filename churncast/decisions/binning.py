@@ -42,7 +42,12 @@ def information_value(values: ArrayLike, outcome: ArrayLike) -> Information:
         numbers = np.asarray(column.cast(pa.float64(), safe=False))
         known = ~np.isnan(numbers)
         missing = _counts(np.zeros((~known).sum(), int), churned[~known])
-        counts = np.hstack([_monotone(numbers[known], churned[known]), missing])
+        counts = _monotone(numbers[known], churned[known])
+        if (
+            counts.shape[1] == 1
+        ):  # No quantile falls after a rare lowest value, but one falls before it.
+            counts = _monotone(-numbers[known], churned[known])
+        counts = np.hstack([counts, missing])
     else:
         coded = as_category(column)
         codes = coded.dictionary.dictionary_encode().indices.to_numpy()[coded.indices.to_numpy()]

@@ -6,6 +6,7 @@ the rows is then one pass to sum by group, and a small matrix product.
 
 from dataclasses import dataclass
 from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from churncore.arrays import Floats, Ints, Number, ratio
 
 _GROUPS, _REPLICATES = 500, 400
 _MOSTLY_DEFINED = 0.8
+ERRORS_TO_FIND = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(0.8)
+"""The size of an effect that a test at the 5% level finds four times in five."""
 
 
 @dataclass(frozen=True)

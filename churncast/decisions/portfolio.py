@@ -58,6 +58,9 @@ def portfolio(
         for name, given in (("value", value), ("cost", cost), ("save_rate", save_rate))
     )
 
+    if np.ndim(save_rate) == 0:  # One customer's own effect may exceed their estimated risk.
+        within("save_rate", float(np.max(save_rate)), 0, 1)
+
     def policy(rows: Bools) -> Policy:
         saves, spent = (risks * rates)[rows], float(costs[rows].sum())
         return Policy(

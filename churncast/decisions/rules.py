@@ -60,10 +60,24 @@ class Costs:
         within("cost", self.cost, 0, np.inf, "[)")
         within("save_rate", self.save_rate, 0, 1, "(]")
 
+    @property
+    def threshold(self) -> float:
+        """The risk from which a contact pays."""
+        return self.cost / (self.save_rate * self.value)
+
     def utility(self, prevalence: float, recall: Floats, fpr: Floats) -> Floats:
         """A customer's mean worth. One who leaves is worth nothing."""
         saved = prevalence * recall * (self.save_rate * self.value - self.cost)
         return np.asarray(saved + (1 - prevalence) * (self.value - fpr * self.cost))
+
+
+def costs_of(value: float | None, cost: float | None, save_rate: float | None) -> Costs | None:
+    """The costs, if any are given."""
+    if value is not None and cost is not None and save_rate is not None:
+        return Costs(value, cost, save_rate)
+    if (value, cost, save_rate) != (None, None, None):
+        raise ChurncastError("Give all of value, cost and save rate, or none.")
+    return None
 
 
 def cost_threshold(
@@ -80,9 +94,9 @@ def cost_threshold(
 
     Give the costs of the four outcomes, or else `value`, `cost` and `save_rate`.
     """
-    if value is not None and cost is not None and save_rate is not None:
-        kept = Costs(value, cost, save_rate).save_rate * value
-        return within("cost", cost, 0, kept) / kept
+    if costs := costs_of(value, cost, save_rate):
+        within("cost", costs.cost, 0, costs.save_rate * costs.value)
+        return costs.threshold
     if false_positive is None or false_negative is None:
         raise ChurncastError(
             "Give false_positive and false_negative, or value, cost and save_rate."
@@ -169,11 +183,16 @@ def judge_rule(
     threshold: float,
     weight: ArrayLike | None = None,
     customers: ArrayLike | None = None,
-    **costs: float,
+    *,
+    value: float | None = None,
+    cost: float | None = None,
+    save_rate: float | None = None,
 ) -> RuleResult:
     """Score a threshold on test data. With `value`, `cost` and `save_rate`, also its gain."""
     cases = Scores.checked(outcome, score, weight, customers)
-    return rule_result(cases, threshold, Costs(**costs) if costs else None)
+    return rule_result(
+        cases, within("threshold", threshold, -np.inf, np.inf), costs_of(value, cost, save_rate)
+    )
 
 
 def rule_result(cases: Scores, threshold: float, costs: Costs | None) -> RuleResult:

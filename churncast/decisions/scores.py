@@ -66,8 +66,7 @@ class Scores:
             raise ChurncastError("score must be finite, and weight from 0 up to any finite number.")
         numbers = np.arange(size)
         if customers is not None:
-            numbers = np.unique(np.asarray(customers), return_inverse=True)[1]
-            as_numbers(numbers, "customers", size)
+            numbers = as_customers(customers, size)
         cases = cls(outcomes, scores, weights, numbers).where(weights > 0)
         if not cases.has_both:
             raise ChurncastError(
@@ -131,6 +130,12 @@ def within(name: str, value: float, low: float, high: float, ends: str = "[]") -
             f"{name} is {value:g}. It must be {least} and {most if high < np.inf else 'finite'}."
         )
     return value
+
+
+def as_customers(values: ArrayLike, size: int) -> Ints:
+    """A user's array of ids, as numbers from 0."""
+    numbers = np.unique(np.asarray(values).astype(str), return_inverse=True)[1]
+    return as_numbers(numbers, "customers", size).astype(int)
 
 
 def as_chances(values: ArrayLike, name: str) -> Floats:

@@ -13,6 +13,7 @@ from churncore.observations import Observations
 from churncore.schema import Stored
 
 _BANDS = 10
+_CLEAR = 2  # standard errors
 
 
 class Contest(Stored):
@@ -67,6 +68,7 @@ def learn_response(
         arm=rows.arms[rows.arm.max()],
         manifest=manifest,
         value=value,
+        horizon=rows.followed.horizon if rows.followed else None,
         costly=costly,
         scores=centres.tolist(),
         returns=returns.tolist(),
@@ -89,4 +91,11 @@ def _returns(bands: np.ndarray, treated: Bools, outcome: Floats, cost: Floats) -
         )
 
     spent = np.maximum(gap(cost), 0.05 * cost[treated].mean())
-    return np.asarray(isotonic_regression(gap(outcome) / spent, weights=spent).x)
+    gained, usual = gap(outcome), gap(outcome).sum() / spent.sum()
+    # Noise alone makes some bands look good, so they are pulled to the mean unless the rise is clear.
+    steps = np.arange(_BANDS) - (_BANDS - 1) / 2
+    variance = _BANDS * sum(outcome[side].var() / side.sum() for side in (treated, ~treated))
+    rise = max(float(steps @ (gained - usual * spent)), 0) ** 2
+    trust = 1 - _CLEAR**2 * variance * (steps @ steps) / rise if rise else 0
+    rising = isotonic_regression(gained / spent, weights=spent).x
+    return np.asarray(usual + max(trust, 0) * (rising - usual))

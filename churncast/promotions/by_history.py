@@ -15,7 +15,7 @@ with extra("bayes"):
     from numpyro import diagnostics
 
 MOST_EXACT_ROWS, MOST_CELLS = 15_000, 50_000_000
-_CHECKED, _SETTLED, _NINETY = 200, 0.05, 1.6449
+_CHECKED, _ENOUGH, _SETTLED, _NINETY = 200, 20_000, 0.05, 1.6449
 
 
 @dataclass(frozen=True)
@@ -63,30 +63,32 @@ def customer_returns(
                 draws["rois"].mean(axis=0, dtype=float) + sign * spread for sign in (-1, 1)
             )
 
-    roi, centre = draws["rois"].mean(axis=0, dtype=float), float(draws["roi"].mean())
-    margin = _NINETY * np.sqrt(draws["roi"].var() + (draws["roi_spread"] ** 2).mean())
-    never = np.bincount(customers, discount) == 0
-    roi[never], low[never], high[never] = centre, centre - margin, centre + margin
+    roi, never = draws["rois"].mean(axis=0, dtype=float), np.bincount(customers, discount) == 0
+    population = draws["rois"][:, ~never][:, :_ENOUGH].astype(float)
+    roi[never], (low[never], high[never]) = population.mean(), np.quantile(population, [0.05, 0.95])
     scale = money / offer
-    population = {"roi": centre * scale, "roi_spread": float(draws["roi_spread"].mean()) * scale}
+    figures = {
+        "roi": float(population.mean()) * scale,
+        "roi_spread": float(population.std()) * scale,
+    }
     return Returns(
         roi * scale,
         low * scale,
         high * scale,
         effect=money * draws["effects"].mean(axis=0, dtype=float),
         discount=offer * data.usual_discount,
-        diagnosis=diagnosis.model_copy(update=population),
+        diagnosis=diagnosis.model_copy(update=figures),
     )
 
 
 def _sampled(data: Histories, seed: int) -> tuple[Values, Diagnosis]:
     chains, divergent = sample(model, data, data.start, {}, seed)
-    watched = np.dstack([chains[name] for name in ("rois", "roi", "roi_spread")])
+    watched = np.dstack([chains[name] for name in ("rois", "slope", "slope_spread")])
     r_hat = float(diagnostics.split_gelman_rubin(watched).max())
     effective = float(diagnostics.effective_sample_size(watched).min())
     diagnosis = Diagnosis(
         method="exact",
-        converged=r_hat < 1.05 and effective >= 50 and divergent <= 0.01 * chains["roi"].size,
+        converged=r_hat < 1.05 and effective >= 50 and divergent <= 0.01 * chains["slope"].size,
         r_hat=r_hat,
         effective_draws=effective,
         divergences=divergent,

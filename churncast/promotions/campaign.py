@@ -30,14 +30,14 @@ _OUTCOME = "(time since the contact)", "(event)"
 
 
 def read_campaign(
-    settings: Promotions, manifest: Manifest, source: Source
-) -> tuple[Experiment, float]:
-    """The experiment, whose outcome is not churning, and what a saved customer is worth."""
+    settings: Promotions, manifest: Manifest, source: Source, date_format: str | None
+) -> tuple[Experiment, Promotions]:
+    """The experiment, whose outcome is not churning, and the settings that the list gives it."""
     from serving.in_memory import observe_table
 
     assert settings.actions is not None
     schema, parts = manifest.table, open_source(settings.actions)
-    if schema.columns.id is None:
+    if (name := schema.columns.id) is None:
         raise ChurncastError(
             "The model has no id column, so a later export cannot be matched to the list."
         )
@@ -45,7 +45,7 @@ def read_campaign(
         "churn_<h>"
     ]
     extra = [*([] if schema.log else ["tenure"]), *(["as_of"] if schema.as_of else [])]
-    cells = whole_table(parts, [schema.columns.id, ACTION, risks[0], "value", "cost", *extra])
+    cells = whole_table(parts, [name, ACTION, risks[0], "value", "cost", *extra])
 
     def numbers(name: str) -> Floats:
         parsed = parse_numbers(cells[name], settings.decimal or ".")
@@ -56,8 +56,17 @@ def read_campaign(
         return parsed.values
 
     then = _date(cells["as_of"], settings.actions) if schema.as_of else None
-    with opened(source, schema, Request(decimal=settings.decimal), [then or 0]) as table:
-        later, reasons = observe_table(table, labelled=True)
+    if settings.features is not None and not schema.log:
+        kept = [feature for feature in schema.features if feature.name in settings.features]
+        schema = schema.model_copy(update={"features": kept})
+    request = Request(as_of=settings.as_of, date_format=date_format, decimal=settings.decimal)
+    try:
+        with opened(source, schema, request, [then or 0]) as table:
+            later, reasons = observe_table(table, labelled=True)
+    except ChurncastError as error:
+        raise ChurncastError(
+            re.sub(r"data\.\w+\.as_of \(or --as-of\)", "promotions.as_of", str(error))
+        ) from None
     later, now = later.where(np.asarray(reasons.is_null())), table.schema.as_of
     if then and now and now <= then:
         raise ChurncastError(
@@ -78,7 +87,7 @@ def read_campaign(
     contacted = np.asarray(pc.not_equal(pc.utf8_lower(as_text(cells[ACTION])), HOLDOUT))
     columns |= {f.name: later.batch[f.key] for f in schema.features}
     columns |= {
-        "(id)": later.batch[ID],
+        name: later.batch[ID],
         "(arm)": cells[ACTION],
         "(cost)": numbers("cost") * contacted,
     }
@@ -86,16 +95,16 @@ def read_campaign(
     outcome = Staying(
         duration=_OUTCOME[0], event=_OUTCOME[1], horizon=wanted if wanted < longest else None
     )
-    roles = {"id": "(id)", "treatment": "(arm)", "control": HOLDOUT, "outcome": outcome}
+    roles = {"id": name, "treatment": "(arm)", "control": HOLDOUT, "outcome": outcome}
     roles |= {} if settings.discount or not numbers("cost").any() else {"discount": ["(cost)"]}
     roles |= {"features": settings.features}
     rows = rows if "discount" in roles else rows.drop_columns("(cost)")
-    experiment = read_experiment(
-        [MemoryPart(settings.actions, rows.schema, rows)], settings.model_copy(update=roles)
-    )
+    worth = float(np.average(numbers("value"), weights=numbers(risks[0])))
+    settings = settings.model_copy(update=roles | {"value": settings.value or worth})
+    experiment = read_experiment([MemoryPart(str(settings.actions), rows.schema, rows)], settings)
     if schema.log:  # Its event is the purchase, so churn is having none.
         experiment = replace(experiment, outcome=1 - experiment.outcome)
-    return experiment, float(np.average(numbers("value"), weights=numbers(risks[0])))
+    return experiment, settings
 
 
 def _date(column: pa.Array, file: str) -> date:
@@ -112,7 +121,12 @@ def _matched(
     ids: pa.Array, tenure: Floats, later: Observations, elapsed: int | None, file: str
 ) -> Ints:
     """Each listed customer's row. Of several spells it is the one that was running at the time."""
-    listed = pc.index_in(plain_ids(later.batch[ID], loosely=False), plain_ids(ids, loosely=False))
+    loosely = len(pc.unique(plain_ids(ids))) == len(pc.unique(ids))
+    theirs = later.batch[ID]
+    exact = pc.index_in(plain_ids(theirs, loosely=False), plain_ids(ids, loosely=False))
+    # A spreadsheet may have dropped the list's leading zeros.
+    whole = len(pc.unique(exact.drop_null())) == len(ids)
+    listed = exact if whole or not loosely else pc.index_in(plain_ids(theirs), plain_ids(ids))
     rows = np.flatnonzero(np.asarray(listed.is_valid()))
     who = listed.drop_null().to_numpy()
     off = (
@@ -125,6 +139,12 @@ def _matched(
     if len(missing := np.setdiff1d(np.arange(len(ids)), found)):
         raise ChurncastError(
             f"{file} has no usable row for {len(missing):,} of the {len(ids):,} listed customers, "
-            f"such as {shortened(ids[missing[0]].as_py())}. It must hold those who have left too."
+            f"such as {shortened(ids[missing[0]].as_py())}. It must hold those who have left too, with no bad cell."
         )
-    return np.asarray(rows[order[first]])
+    matched = rows[order[first]]
+    if elapsed and (newer := later.censor_time[matched] < elapsed).any():
+        raise ChurncastError(
+            f"{file}: {newer.sum():,} listed customers, such as {shortened(ids[newer.argmax()].as_py())}, start after "
+            "the list's date. If they left and came back, the export needs their earlier spell too."
+        )
+    return np.asarray(matched)

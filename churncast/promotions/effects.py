@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc, ndtri, stdtr, stdtrit
+from scipy.special import chdtrc, stdtr, stdtrit
 
-from churncast.decisions.bootstrap import Estimate
-from churncast.decisions.scores import within
+from churncast.decisions.bootstrap import ERRORS_TO_FIND, Estimate
+from churncast.decisions.scores import as_customers, within
 from churncore.arrays import Bools, Floats, Ints, Number, ratio
 from churncore.errors import ChurncastError
 from churncore.kaplan_meier import at_risk
 from churncore.metrics import as_flags, as_numbers, as_outcomes
 
-LEVEL, POWER = 0.05, 0.8
-_ERRORS_TO_FIND = float(ndtri(1 - LEVEL / 2) + ndtri(POWER))
+LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -76,26 +75,43 @@ class Contrast:
         """The treated mean less the control mean."""
         return self.mean(values, True) - self.mean(values, False)
 
-    def estimate(self, figure: Linear) -> Estimate:
-        """With Student's interval."""
-        margin = self._error(figure) * stdtrit(self._freedom, 1 - LEVEL / 2)
-        return Estimate(figure.value, figure.value - margin, figure.value + margin)
+    def estimate(self, figure: Linear, score: bool = True) -> Estimate:
+        """With the score interval, which is Student's where the arms are equal or nothing is skewed."""
+        square = stdtrit(self._freedom, 1 - LEVEL / 2) ** 2
+        shift = square * self._growth(figure) / 2 if score else 0
+        margin = np.sqrt(shift**2 + square * self._error(figure) ** 2)
+        return Estimate(figure.value, figure.value + shift - margin, figure.value + shift + margin)
 
     def effect(self, outcome: Floats) -> Effect:
         """The average effect on an outcome."""
         treated, control = self.mean(outcome, True), self.mean(outcome, False)
         gap = treated - control
         error = self._error(gap)
-        distance = abs(gap.value) / error if error else np.inf if gap.value else 0
+        if_none = np.sqrt(max(error**2 - self._growth(gap) * gap.value, 0))
+        distance = abs(gap.value) / if_none if if_none else np.inf if gap.value else 0
         p_value = float(2 * stdtr(self._freedom, -distance))
         return Effect(
-            treated.value, control.value, self.estimate(gap), p_value, _ERRORS_TO_FIND * error
+            treated.value, control.value, self.estimate(gap), p_value, ERRORS_TO_FIND * error
         )
 
     def holdout_for(self, outcome: Floats, wanted: float) -> float:
         """The control customers that an arm of this size needs, for rows that vary as these do."""
         treated, control = (self._error(self.mean(outcome, side)) ** 2 for side in (True, False))
-        return _holdout(wanted, treated, control * self._people(~self.treated))
+        each = control * self._people(~self.treated) or treated * self._people(self.treated)
+        return _holdout(wanted, treated, each)
+
+    def _growth(self, figure: Linear) -> float:
+        """How fast a gap's variance grows with its true value.
+
+        A small arm in which a rare outcome happens to be missing also seems to vary little. Taking
+        the variance at each value that is tested mends that; for a rate it is the pooled test.
+        """
+        sides = (self.treated, 1), (~self.treated, -1)
+        sizes = [sign * self._people(rows) for rows, sign in sides]
+        sums = [np.bincount(self.customers[rows], figure.influence[rows]) for rows, _ in sides]
+        deviations = np.concatenate([size * some for size, some in zip(sizes, sums, strict=True)])
+        skew = np.nan_to_num(ratio((deviations**3).sum(), (deviations**2).sum()))
+        return float(skew * (1 / sizes[0] + 1 / sizes[1]))
 
     def _people(self, rows: Bools) -> int:
         return int(np.count_nonzero(np.bincount(self.customers[rows])))
@@ -114,12 +130,7 @@ def average_effect(
     """The average treatment effect. Give `customers` where a customer has several rows."""
     outcomes = as_numbers(outcome, "outcome")
     flags = _both_arms(treated, len(outcomes))
-    people = (
-        np.arange(len(flags))
-        if customers is None
-        else np.unique(np.asarray(customers), return_inverse=True)[1]
-    )
-    as_numbers(people, "customers", len(flags))
+    people = np.arange(len(flags)) if customers is None else as_customers(customers, len(flags))
     return Contrast(flags, people).effect(outcomes)
 
 
@@ -133,7 +144,7 @@ def holdout_size(effect: float, deviation: float, treated: int) -> float:
 
 
 def _holdout(effect: float, treated_variance: float, control_variance: float) -> float:
-    room = (effect / _ERRORS_TO_FIND) ** 2 - treated_variance
+    room = (effect / ERRORS_TO_FIND) ** 2 - treated_variance
     return float(np.ceil(control_variance / room)) if room > 0 else np.inf
 
 

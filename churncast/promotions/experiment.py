@@ -1,6 +1,6 @@
 """An experiment's table, read and checked: each row's arm, cost and outcome."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from churncast.promotions.effects import Contrast, staying
 from churncore.arrays import Bools, Floats, Ints
 from churncore.config import Columns, Durations, Promotions, Staying
+from churncore.console import note
 from churncore.errors import ChurncastError, shortened, suggestion
 from churncore.faults import Faults
 from churncore.outcomes import OutcomeReader
@@ -17,7 +18,9 @@ from churncore.schema import Feature, Schema
 from churncore.survey import survey_rows, with_formats
 from churncore.tables.joined import join_keys
 from churncore.tables.parts import MemoryPart, Part, Rows, whole_table
+from churncore.values.dates import date_format_of, parse_dates, without_time
 from churncore.values.flags import NO, YES, parse_left
+from churncore.values.numbers import parse_numbers
 from churncore.values.text import as_text
 
 # The stages describe a table of customers by its outcome, so an experiment's gets a stand-in.
@@ -96,7 +99,12 @@ def read_experiment(parts: list[Part], settings: Promotions) -> Experiment:
     survey = survey_rows(rows, schema.columns, [feature.name for feature in numbers])
     reader = OutcomeReader(with_formats(schema, survey, part, None, settings.decimal), faults, True)
     values = [_measure(name, reader, faults) for name in measures]
-    cost = np.nan_to_num(reader.product(settings.discount or [0]))
+    cost = reader.product(settings.discount or [0])
+    if len(costs) == len(settings.discount or ()) == 1:
+        percent = np.asarray(pc.ends_with(as_text(cells[costs[0]]), "%"))
+        faults.add(
+            percent, "a share as a discount", costs[0], "Give its cost, as in `share * price`."
+        )
     faults.add(
         cost < 0,
         "negative discount",
@@ -112,10 +120,16 @@ def read_experiment(parts: list[Part], settings: Promotions) -> Experiment:
         faults.add(
             ~np.isin(values[1], (0, 1)), "unreadable flag", outcome.event, "Use yes/no or 1/0."
         )
-    if not faults.usable.all():
-        raise ChurncastError("\n".join(faults.count().explained()))
+    _refuse_any(faults)
 
+    blank, cost = np.isnan(cost), np.nan_to_num(cost)
     arms, arm = _arms(cells, cost, settings, part.file)
+    if blank.any():
+        faults.add(
+            blank & (arm > 0), "missing discount", costs[0], "Write what the offer cost, or 0."
+        )
+        _refuse_any(faults)
+        note(f"{blank.sum():,} rows have an empty discount, and are in the control group.")
     ids = as_text(cells[settings.id] if settings.id else pa.array(rows.positions))
     customers = ids.dictionary_encode().indices.to_numpy()
     period = _periods(rows, settings.period, ids, customers) if settings.period else None
@@ -134,12 +148,17 @@ def read_experiment(parts: list[Part], settings: Promotions) -> Experiment:
     return experiment
 
 
+def _refuse_any(faults: Faults) -> None:
+    if not faults.usable.all():
+        raise ChurncastError("\n".join(faults.count().explained()))
+
+
 def _measure(name: str, reader: OutcomeReader, faults: Faults) -> Floats:
     """A column of numbers, or of yes and no."""
     cells = faults.rows.cells[name]
     flags = parse_left(cells, True, (), ()) if len(pc.unique(cells)) <= len(YES + NO) else None
     values = flags.values if flags and not flags.unreadable.any() else reader.numbers(name)
-    faults.add(np.isnan(values), f"missing {name!r}", name, "Write 0 where nothing was bought.")
+    faults.add(np.isnan(values), f"missing {name!r}", name, "Fill it in; 0 stands for none.")
     return values
 
 
@@ -182,18 +201,16 @@ def _arms(
 
 
 def _control(keys: list[str], settings: Promotions, file: str) -> str:
-    usual = [key for key in keys if key in (*NO, "control", "holdout")]
+    asked = (settings.control or "no").lower()
+    if len(keys) <= 2 and {asked, *keys} <= {*YES, *NO}:  # A file may spell a flag another way.
+        return next((key for key in keys if (key in NO) == (asked in NO)), asked)
+    usual = [key for key in keys if key in ("control", "holdout")]
     if settings.control is None and len(usual) != 1:
         raise ChurncastError(
             f"{file}: {settings.treatment!r} has no plain control group. Name it in "
             f"promotions.control. {suggestion('', keys)}"
         )
-    # A file may spell a flag another way than the config does.
-    return (
-        usual[0]
-        if settings.control is None or (settings.control.lower() in NO and usual and usual[0] in NO)
-        else settings.control
-    )
+    return settings.control or usual[0]
 
 
 def arm_named(name: str, arms: list[str], key: str) -> int:
@@ -219,9 +236,16 @@ def _checked_cost(cost: Floats, arm: Ints, columns: list[str], file: str) -> Flo
 
 def _periods(rows: Rows, name: str, ids: pa.Array, customers: Ints) -> Ints:
     coded = join_keys(rows.cells[name]).dictionary_encode()
-    labels = coded.dictionary.to_pylist()
-    natural = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), label) for label in labels]
-    period = np.argsort(np.argsort(natural))[coded.indices.to_numpy()]
+    labels, times = coded.dictionary, parse_numbers(coded.dictionary, ".").values
+    with suppress(ChurncastError):
+        order = date_format_of(rows.file, {name: without_time(labels).to_pylist()})
+        times = parse_dates(labels, order).values if np.isnan(times).any() else times
+    if np.isnan(times).any():
+        note(
+            f"{name!r} holds no numbers or sure dates, so periods are taken in the order of the file."
+        )
+        times = np.arange(len(labels), dtype=float)
+    period = np.argsort(np.argsort(times, kind="stable"))[coded.indices.to_numpy()]
     repeats = np.ones(len(period), bool)
     repeats[np.unique(customers.astype(np.int64) * len(labels) + period, return_index=True)[1]] = (
         False

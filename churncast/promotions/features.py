@@ -64,10 +64,9 @@ def read_features(
     rows = observed([part], manifest, Request(decimal=decimal))[0]
     balance = _balance(experiment, rows, manifest)
     if not listed:
+        seen = _balance(experiment.where(training), rows.where(training), manifest)
         reason = "it differs between the arms, so the offer may have changed it"
-        left_out |= {
-            f.name: reason for f in manifest.table.features if not balance[f.name].balanced
-        }
+        left_out |= {f.name: reason for f in manifest.table.features if not seen[f.name].balanced}
     kept = [feature for feature in manifest.table.features if feature.name not in left_out]
     manifest = manifest.model_copy(
         update={"table": manifest.table.model_copy(update={"features": kept})}

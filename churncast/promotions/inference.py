@@ -25,7 +25,7 @@ with extra("bayes"):
 Values = dict[str, Floats]
 Model = Callable[[Any], None]
 
-CHAINS, _WARM_UP, _DRAWS, _AT_ONCE = 2, 250, 400, 50
+CHAINS, _WARM_UP, _DRAWS, _AT_ONCE = 2, 200, 400, 50
 _STEPS, _PAIRS = 500, 50
 
 
@@ -44,7 +44,7 @@ def sample(model: Model, data: Any, start: Values, fixed: Values, seed: int) -> 
     def started(key: Any) -> Any:
         jittered = first + 0.3 * jax.random.normal(key, first.shape)
         return begin(
-            jittered, _WARM_UP, step_size=0.1, max_tree_depth=7, rng_key=jax.random.fold_in(key, 1)
+            jittered, _WARM_UP, step_size=0.1, max_tree_depth=6, rng_key=jax.random.fold_in(key, 1)
         )
 
     states = list(map(jax.jit(started), jax.random.split(jax.random.key(seed), CHAINS)))

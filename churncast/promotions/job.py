@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
 
 from churncast.promotions import targeting
@@ -13,10 +12,10 @@ from churncast.promotions.model import INDEX, MODEL
 from churncast.promotions.results import Findings, read_arm
 from churncast.promotions.targeting import FEWEST_IN_AN_ARM, TEST, Targets, splits_of
 from churncore import storage
-from churncore.config import PromotionJob
+from churncore.config import PromotionJob, Promotions, Staying
 from churncore.config_file import Given, loaded
 from churncore.console import note
-from churncore.drafts import claim, locked, write_whole
+from churncore.drafts import claim, locked, withdraw, write_whole
 from churncore.manifest import as_json, model_at
 from churncore.tables.sources import open_source
 from churncore.tables.writing import publish_table
@@ -36,7 +35,8 @@ class Measured:
 def run(config: PromotionJob | Given) -> Measured:
     """Read an experiment out and rank its customers, from a config file or its contents."""
     job = loaded(PromotionJob, config)
-    experiment, test, value = _read(job)
+    experiment, test, settings = _read(job)
+    job, value = job.model_copy(update={"promotions": settings}), settings.value or 1
     if job.promotions.arm is not None:
         arm_named(job.promotions.arm, experiment.arms[1:], "promotions.arm")
     with locked(job.output):
@@ -44,7 +44,6 @@ def run(config: PromotionJob | Given) -> Measured:
             claim(job.output, name)
             for name in ("promotions.json", "customers.csv", "promotions.html")
         ]
-        settings = job.promotions
         training = splits_of(experiment, job.seed, test is not None) != TEST
         features = read_features(
             experiment, training, settings.features is not None, settings.decimal
@@ -69,6 +68,8 @@ def run(config: PromotionJob | Given) -> Measured:
                 INDEX,
                 as_json(targets.model.response),
             )
+        else:
+            withdraw(storage.join(job.output, MODEL))
         table = (
             targets.customers
             if targets
@@ -80,18 +81,26 @@ def run(config: PromotionJob | Given) -> Measured:
     return Measured(findings, paths[1], paths[2], model)
 
 
-def _read(job: PromotionJob) -> tuple[Experiment, Experiment | None, float]:
+def _read(job: PromotionJob) -> tuple[Experiment, Experiment | None, Promotions]:
+    """The experiment, any held-out table, and the settings with what a campaign's list has decided."""
     settings, project = job.promotions, job.cloud.project
     if settings.actions:
         manifest = model_at(job.output)[1]
         source = Source.at(
             settings.source, job.data.customers if job.data else None, manifest.table, project
         )
-        experiment, worth = read_campaign(settings, manifest, source)
-        return experiment, None, settings.value or worth
+        experiment, settings = read_campaign(
+            settings, manifest, source, job.data.date_format if job.data else None
+        )
+        return experiment, None, settings
     experiment = read_experiment(open_source(settings.source, project), settings)
-    test = read_experiment(open_source(settings.test, project), settings) if settings.test else None
-    return experiment, test, settings.value or 1
+    if not settings.test:
+        return experiment, None, settings
+    alike = settings
+    if isinstance(settings.outcome, Staying) and experiment.followed:
+        outcome = settings.outcome.model_copy(update={"horizon": experiment.followed.horizon})
+        alike = settings.model_copy(update={"outcome": outcome})
+    return experiment, read_experiment(open_source(settings.test, project), alike), settings
 
 
 def _targets(
@@ -109,14 +118,14 @@ def _targets(
         doubt = "The fit of the customers' ROI has not converged, so treat its intervals with care."
         return targets, [] if targets.summary.diagnosis.converged else [doubt]
     if not features.manifest.table.features:
-        return None, ["There is no feature and no history to rank customers by."]
-    people = (
-        len(np.unique(experiment.customers[experiment.arm == arm]))
-        for arm in range(len(experiment.arms))
+        return None, [
+            "There is no feature, and no history of several periods each, to rank customers by."
+        ]
+    ranked = targeting.by_features(experiment, features, test, job.promotions, value, job.seed)
+    few = (
+        f"Ranking customers needs at least {FEWEST_IN_AN_ARM} in the arm and in the control group."
     )
-    if min(people) < FEWEST_IN_AN_ARM:
-        return None, [f"Ranking customers needs at least {FEWEST_IN_AN_ARM} in each arm."]
-    return targeting.by_features(experiment, features, test, job.promotions, value, job.seed), []
+    return ranked, [] if ranked else [few]
 
 
 def _findings(

@@ -29,6 +29,8 @@ class Response(Stored):
     arm: str
     manifest: Manifest
     value: float
+    horizon: float | None
+    """Where the outcome is staying: for how long."""
     costly: bool
     """Whether the offer has a cost. With none, the network's cost of 1 only scales the effect."""
     scores: list[float]

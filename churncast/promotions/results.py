@@ -33,8 +33,10 @@ class Arm(Stored):
 class Targeting(Stored):
     """Whom to treat next, among the source's customers."""
 
-    arm: str | None
+    arm: str
     customers: int
+    paying: int
+    """Those whose expected gain passes the cost. A budget may not reach them all."""
     treated: int
     cost: float
     expected_gain: float
@@ -81,7 +83,7 @@ def read_arm(rows: Experiment, value: float, wanted: float | None) -> Arm:
     everyone = Linear(1, np.zeros(len(outcome)))
     left = (everyone - contrast.mean(outcome, True)) / (everyone - contrast.mean(outcome, False))
     # A ratio of rates is nearer to normal on a log scale.
-    logs = contrast.estimate(Linear(0, ratio(left.influence, left.value)))
+    logs = contrast.estimate(Linear(0, ratio(left.influence, left.value)), score=False)
     save_rate = Estimate(
         *(float(1 - left.value * np.exp(step)) for step in (0, logs.high, logs.low))
     )

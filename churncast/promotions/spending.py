@@ -1,11 +1,11 @@
 """The hierarchical model of spend, in NumPyro.
 
-A customer would spend base + ROI x discount + the period's effect + noise. Under the smallest bill
-they spend nothing, and in some periods they stay away in any case. An amount past the largest bill
-is drawn again, and so is a fitted share of those under 0, which spans the censored normal and the
-truncated one. Base and ROI come together from a population, and so does each one's noise.
+A customer would spend base + slope x discount + the period's effect + noise. Under the smallest bill
+they spend nothing. They may also stay away, and a discount may lure them in. An amount past the
+largest bill is drawn again, and so is a fitted share of those under 0, which spans the censored
+normal and the truncated one. All that is a customer's own comes from a population.
 
-Given the population and the periods in which a customer spent, their base and ROI are normal in
+Given the population and the periods in which a customer spent, their base and slope are normal in
 closed form. The sampler draws only their standardised distance from that, which is what makes it
 mix quickly whether the noise is low or high.
 """
@@ -20,7 +20,7 @@ from churncore.errors import extra
 with extra("bayes"):
     import jax.numpy as jnp
     import numpyro
-    from jax.scipy.special import erfc
+    from jax.scipy.special import erfc, expit
     from numpyro import distributions
 
 
@@ -72,9 +72,10 @@ class Histories(NamedTuple):
     @property
     def start(self) -> dict[str, Floats]:
         """Where a fit sets out from, on the unconstrained scale."""
-        values = {"base": 0.7, "roi": 0.1, "correlation": 0.0, "away": -3.0, "noise": -1.0}
-        values |= {"base_spread": -1.0, "roi_spread": -1.5, "noise_spread": -2.0, "redrawn": 0.0}
-        shapes: dict[str, tuple[int, ...]] = {"draws": (3, len(self.usual_discount))}
+        values = {"base": 0.7, "slope": 0.1, "correlation": 0.0, "away": -3.0, "noise": -1.0}
+        values |= {"base_spread": -1.0, "slope_spread": -1.5, "noise_spread": -2.0, "redrawn": 0.0}
+        values |= {"away_spread": -1.0, "lure": 0.0, "lure_spread": -2.0}
+        shapes: dict[str, tuple[int, ...]] = {"draws": (5, len(self.usual_discount))}
         shapes |= {"periods": (self.by_period.shape[2] - 1,)} if self.by_period.shape[2] else {}
         return {name: np.array(value) for name, value in values.items()} | {
             n: np.zeros(s) for n, s in shapes.items()
@@ -101,13 +102,23 @@ def model(data: Histories) -> None:
         numpyro.sample("base", normal(0.5, 2)),
         numpyro.sample("base_spread", half(1)),
     )
-    roi, roi_spread = numpyro.sample("roi", normal(0, 1)), numpyro.sample("roi_spread", half(0.5))
+    slope, slope_spread = (
+        numpyro.sample("slope", normal(0, 1)),
+        numpyro.sample("slope_spread", half(0.5)),
+    )
     correlation = 2 * numpyro.sample("correlation", distributions.Beta(3, 3)) - 1
     noise = numpyro.sample("noise", distributions.LogNormal(-1, 1.5))
     noise_spread = numpyro.sample("noise_spread", half(0.5))
-    away = numpyro.sample("away", distributions.Beta(1, 4))
+    away, away_spread = (
+        numpyro.sample("away", normal(-2, 2)),
+        numpyro.sample("away_spread", half(1)),
+    )
+    lure, lure_spread = (
+        numpyro.sample("lure", normal(0, 1)),
+        numpyro.sample("lure_spread", half(0.3)),
+    )
     redrawn = numpyro.sample("redrawn", distributions.Uniform())
-    draws = numpyro.sample("draws", normal().expand([3, len(data.usual_discount)]).to_event(2))
+    draws = numpyro.sample("draws", normal().expand([5, len(data.usual_discount)]).to_event(2))
     own_noise = noise * jnp.exp(noise_spread * draws[2])
 
     count, d, dd, y, dy, yy = data.sums
@@ -119,10 +130,10 @@ def model(data: Histories) -> None:
         shift = effects[data.periods]
 
     # The residuals from the population's line, and then the regression of them on two standard
-    # normals u and v, where the base adds a u and the ROI adds b u + c v.
-    r, dr = y - base * count - roi * d, dy - base * d - roi * dd
-    rr = yy - base * (y + r) - roi * (dy + dr)
-    a, b, c = base_spread, correlation * roi_spread, jnp.sqrt(1 - correlation**2) * roi_spread
+    # normals u and v, where the base adds a u and the slope adds b u + c v.
+    r, dr = y - base * count - slope * d, dy - base * d - slope * dd
+    rr = yy - base * (y + r) - slope * (dy + dr)
+    a, b, c = base_spread, correlation * slope_spread, jnp.sqrt(1 - correlation**2) * slope_spread
     weight = own_noise**-2
     first = jnp.sqrt(1 + weight * (a * a * count + 2 * a * b * d + b * b * dd))
     cross = weight * c * (a * d + b * dd) / first
@@ -130,12 +141,13 @@ def model(data: Histories) -> None:
     pull_u = weight * (a * r + b * dr) / first
     pull_v = (weight * c * dr - cross * pull_u) / second
     fit = (pull_u**2 + pull_v**2 - weight * rr) / 2 - jnp.log(first * second)
-    numpyro.factor("spent", jnp.sum(fit + count * (jnp.log1p(-away) - jnp.log(own_noise))))
+    numpyro.factor("spent", jnp.sum(fit - count * jnp.log(own_noise)))
 
     v = (pull_v + draws[1]) / second
     u = (pull_u + draws[0] - cross * v) / first
-    bases, rois = base + a * u, numpyro.deterministic("rois", roi + b * u + c * v)
-    who = data.customers
+    bases, slopes = base + a * u, slope + b * u + c * v
+    aways, lures = away + away_spread * draws[3], lure + lure_spread * draws[4]
+    who, usual = data.customers, data.usual_discount
 
     def shares(mean: Any, spread: Any) -> tuple[Any, Any]:
         """The mass that is not drawn again: that under the smallest bill, and all of it."""
@@ -147,18 +159,25 @@ def model(data: Histories) -> None:
             largest - redrawn * nothing, 1e-7
         )
 
-    short, kept = shares(bases[who] + rois[who] * data.discounts + shift, own_noise[who])
-    chances = jnp.where(data.zero, away * kept + (1 - away) * short, 1) / kept
-    numpyro.factor("limits", jnp.sum(jnp.log(chances)))
+    short, kept = shares(bases[who] + slopes[who] * data.discounts + shift, own_noise[who])
+    absent = expit((aways[who] - lures[who] * data.discounts).astype("float32").clip(-14, 14))
+    chances = jnp.where(data.zero, absent * kept + (1 - absent) * short, 1 - absent) / kept
+    numpyro.factor("limits", jnp.sum(jnp.log(chances), dtype=float))
 
-    def expected(mean: Any) -> Any:
+    def billed(mean: Any) -> Any:
         short, kept = shares(mean, own_noise)
         low, high = (
             jnp.exp(normal().log_prob((limit - mean) / own_noise)) for limit in data.limits[1:]
         )
-        return (1 - away) * (mean * (kept - short) + own_noise * (low - high)) / kept
+        return (mean * (kept - short) + own_noise * (low - high)) / kept
 
-    numpyro.deterministic("effects", expected(bases + rois * data.usual_discount) - expected(bases))
+    # An offer raises the bill of those who come, and adds the usual bill of those whom it brings in.
+    comes, would_come = expit(lures * usual - aways), expit(-aways)
+    brought = (comes - would_come) * billed(bases)
+    numpyro.deterministic("rois", comes * slopes + brought / usual)
+    numpyro.deterministic(
+        "effects", comes * (billed(bases + slopes * usual) - billed(bases)) + brought
+    )
 
 
 def _below(z: Any) -> Any:

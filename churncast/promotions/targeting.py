@@ -1,5 +1,6 @@
 """Whom to treat: only those whose expected gain passes the cost, the best returns first."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +13,10 @@ from churncast.promotions.experiment import Experiment, arm_named
 from churncast.promotions.features import Features, observed
 from churncast.promotions.model import Forecast, PromotionModel, forecast_columns
 from churncast.promotions.results import Targeting
-from churncore.arrays import Bools, Ints
+from churncore.arrays import Bools, Ints, ratio
 from churncore.config import Promotions
 from churncore.draws import draws
+from churncore.errors import ChurncastError
 from churncore.request import Request
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -44,10 +46,15 @@ def by_features(
     settings: Promotions,
     value: float,
     seed: int,
-) -> Targets:
-    """Rank by features, for one arm."""
+) -> Targets | None:
+    """Rank by features, for one arm, if it and the control arm are large enough."""
     splits = splits_of(experiment, seed, test is not None)
     arm = _arm(experiment.where(splits == TRAIN), settings, value)
+    if (
+        min(len(np.unique(experiment.customers[experiment.arm == a])) for a in (0, arm))
+        < FEWEST_IN_AN_ARM
+    ):
+        return None
     inside = np.isin(experiment.arm, (0, arm))
     known, held = inside & (splits != TEST), inside & (splits == TEST)
     table = features.manifest.table
@@ -66,6 +73,9 @@ def by_features(
     if test:
         name = experiment.arms[arm]
         rows = test.against_control(arm_named(name, test.arms, "promotions.test: the arm"))
+        for feature in manifest.table.features:
+            if not rows.features.find(feature.name):
+                raise ChurncastError(f"{rows.features.file} lacks the feature {feature.name!r}.")
         theirs = observed([rows.features], manifest, Request(decimal=settings.decimal))[0]
     else:
         rows, theirs = experiment.where(held), features.rows.where(held)
@@ -77,7 +87,8 @@ def by_features(
     held_out = judge_targeting(rows, unseen.score, _treated(unseen, budget), value)
     columns = {"split": pa.array(["train", "validation", "test"]).take(splits[last])}
     return _targets(
-        {settings.id or "id": experiment.ids.take(last), **forecast_columns(found), **columns},
+        (settings.id, experiment.ids.take(last)),
+        forecast_columns(found) | columns,
         found,
         treat,
         learnt.model,
@@ -91,6 +102,12 @@ def by_history(experiment: Experiment, settings: Promotions, value: float, seed:
     """Rank by each customer's own ROI. The last quarter of the periods tests a fit to the rest."""
     from churncast.promotions.by_history import Returns, customer_returns
 
+    if settings.test:
+        raise ChurncastError(
+            "A history is tested on its own last periods, so leave out promotions.test."
+        )
+    arm = _arm(experiment, settings, value)
+    experiment = experiment.against_control(arm)
     period, costly = experiment.period, bool(experiment.cost.any())
     assert period is not None
     dose = experiment.cost if costly else (experiment.arm > 0).astype(float)
@@ -118,27 +135,33 @@ def by_history(experiment: Experiment, settings: Promotions, value: float, seed:
         treat = _treated(then, settings.budget)[places]
         held_out = judge_targeting(experiment.where(later), then.score[places], treat, value)
 
-    first = np.unique(experiment.customers, return_index=True)[1]
+    _, first, people = np.unique(experiment.customers, return_index=True, return_inverse=True)
     rois = {"roi": returns.roi, "roi_low": returns.low, "roi_high": returns.high}
     columns = {
-        settings.id or "id": experiment.ids.take(first),
         **{name: (value * values).astype(np.float32) for name, values in rois.items()},
         **{name: values for name, values in forecast_columns(found).items() if name != "score"},
-        "periods_treated": np.bincount(experiment.customers, dose > 0).astype(int),
+        "periods_treated": np.bincount(people, dose > 0).astype(int),
     }
     treat = _treated(found, settings.budget)
-    return _targets(
-        columns, found, treat, None, arm=None, held_out=held_out, diagnosis=returns.diagnosis
+    ids, details = (
+        (settings.id, experiment.ids.take(first)),
+        {"held_out": held_out, "diagnosis": returns.diagnosis},
     )
+    return _targets(ids, columns, found, treat, None, arm=experiment.arms[arm], **details)
 
 
 def _arm(training: Experiment, settings: Promotions, value: float) -> int:
     if settings.arm is not None:
         return 1 + arm_named(settings.arm, training.arms[1:], "promotions.arm")
-    gains = np.bincount(training.arm, value * training.outcome - training.cost) / np.bincount(
-        training.arm
+    sizes = np.bincount(training.arm, minlength=len(training.arms))
+    gains = ratio(
+        np.bincount(training.arm, value * training.outcome - training.cost, len(sizes)), sizes
     )
-    return 1 + int(gains[1:].argmax())
+    # A small arm's mean is mostly luck, so it wins only if no arm is large.
+    return max(
+        range(1, len(sizes)),
+        key=lambda arm: (sizes[arm] >= FEWEST_IN_AN_ARM / 2, np.nan_to_num(gains[arm])),
+    )
 
 
 def _treated(found: Forecast, budget: float | None) -> Bools:
@@ -149,22 +172,21 @@ def _treated(found: Forecast, budget: float | None) -> Bools:
 
 
 def _targets(
-    columns: dict[str, object],
+    ids: tuple[str | None, pa.Array],
+    columns: Mapping[str, object],
     found: Forecast,
     treat: Bools,
     model: PromotionModel | None,
     **more: object,
 ) -> Targets:
     order = np.argsort(-np.asarray(columns.get("roi", found.score)), kind="stable")
-    table = (
-        pa.table(columns | {"treat": treat})
-        .take(order)
-        .add_column(1, "rank", [np.arange(1, len(order) + 1)])
-    )
+    columns = {"rank": np.argsort(order) + 1, **columns, "treat": treat}
+    table = pa.table({ids[0] if ids[0] and ids[0] not in columns else "id": ids[1], **columns})
     sums = {
         "customers": len(treat),
+        "paying": (found.gain > 0).sum(),
         "treated": treat.sum(),
         "cost": found.cost[treat].sum(),
         "expected_gain": found.gain[treat].sum(),
     }
-    return Targets(table, Targeting.model_validate(sums | more), model)
+    return Targets(table.take(order), Targeting.model_validate(sums | more), model)

@@ -33,7 +33,11 @@ def _worked(offer: str, arm: Arm, findings: Findings) -> str:
         f"{findings.outcome} from {figure(effect.control, 'short')} to "
         f"{figure(effect.treated, 'short')}"
     )
-    saved = f", a save rate of {interval(arm.save_rate, '.0%')}" if arm.save_rate else ""
+    saved = (
+        f", a save rate of {interval(arm.save_rate, '.0%')}"
+        if arm.save_rate and arm.save_rate.value <= 1
+        else ""
+    )
     if not effect.significant:
         return f"{offer} moved {moved}{saved}, which cannot be told from chance."
     return f"{offer} {'raised' if effect.difference.value > 0 else 'lowered'} {moved}{saved}."
@@ -41,7 +45,7 @@ def _worked(offer: str, arm: Arm, findings: Findings) -> str:
 
 def _paid(arm: Arm) -> str:
     if arm.roi is None:
-        return "No cost was given, so its return is unknown."
+        return "It has no known cost, and so no return to measure."
     verdict = (
         "so it paid"
         if arm.roi.low > 1
@@ -49,15 +53,16 @@ def _paid(arm: Arm) -> str:
         if arm.roi.high < 1
         else "so it may or may not have paid"
     )
-    return (
-        f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, "
-        f"{verdict}."
-    )
+    return f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, {verdict}."
 
 
 def _power(arm: Arm) -> str:
     found = f"The experiment could have found an effect of {figure(arm.effect.detectable, 'short')}"
     wanted = figure(arm.wanted_effect, "short")
+    if not arm.effect.detectable:
+        return "The outcome does not vary within the arms, so the experiment's power is unknown."
+    if not arm.wanted_effect:
+        return f"{found}."
     if not arm.holdout_needed < float("inf"):
         return (
             f"{found}; finding one of {wanted} needs more treated customers, whatever the holdout."
@@ -68,27 +73,22 @@ def _power(arm: Arm) -> str:
 def _whom(findings: Findings) -> str:
     if not (targeting := findings.targeting):
         return "There is too little here to say on whom it pays."
-    plan = (
-        f"Treating the {targeting.treated:,} of {targeting.customers:,} customers whose expected "
-        f"gain passes the cost should earn {figure(targeting.expected_gain, 'money')}"
-        if targeting.treated
-        else "No customer's expected gain passes the cost"
-    )
-    if not targeting.held_out:
+    plan = f"The expected gain passes the cost for {targeting.paying:,} of {targeting.customers:,} customers"
+    if targeting.treated < targeting.paying:
+        plan += f", of whom the budget reaches {targeting.treated:,}"
+    if not (held := targeting.held_out):
         return f"{plan}, though there are too few periods to test that."
-    if not targeting.held_out.better_than_chance:
-        return f"{plan}, but on held-out rows this targeting cannot be told from chance."
-    return f"{plan}, and on held-out rows the ranking beat treating at random."
+    earned = f"on {held.rows:,} held-out rows that rule earned {interval(held.net_gain, 'money')}"
+    verdict = "beat treating at random" if held.better_than_chance else "cannot be told from chance"
+    return f"{plan}; {earned}, and its targeting {verdict}."
 
 
 def _random(findings: Findings) -> str:
     rule = "These are causal claims, which hold only under random assignment"
-    if not findings.balanced:
-        return f"{rule}, and the arms differ more than chance allows, so check how they were made."
-    return (
-        f"{rule}; "
-        f"{'the arms look alike' if findings.balance else 'there was no column to check that by'}."
-    )
+    if uneven := [name for name, one in findings.balance.items() if not one.balanced]:
+        return f"{rule}, and the arms differ in {', '.join(uneven[:3])}: unless the offer changed that, check how they were made."
+    checked = "the arms look alike" if findings.balance else "there was no column to check that by"
+    return f"{rule}; {checked}."
 
 
 def _curves(held_out: HeldOut, value: float) -> dict[str, charts.Axes]:

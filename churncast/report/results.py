@@ -57,6 +57,15 @@ class Results:
         return f"{self.horizon} {unit or 'units of time'}"
 
     @property
+    def untested(self) -> str:
+        """Why there are no test figures at that horizon."""
+        if not self.summary.splits["test"].rows:
+            return "There is no test split"
+        if self.metrics and self.horizon in self.metrics.brier:
+            return "There are too few test outcomes at this horizon"
+        return "The model has not been evaluated at this horizon"
+
+    @property
     def ranking(self) -> RankingLayer | None:
         """The first layer at that horizon."""
         return self.metrics.ranking.get(self.horizon) if self.metrics else None

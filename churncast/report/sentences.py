@@ -25,7 +25,8 @@ def advice(plan: Plan) -> str:
         f"Contacting the {policy.contacted:,} most rewarding customers costs "
         f"{figure(policy.cost, 'money')} and should keep about {policy.expected_saves:,.0f} of "
         f"them, for a net gain of {figure(policy.net_gain, 'money')}, if it keeps "
-        f"{figure(plan.save_rate, '.0%')} of those who would leave; it breaks even at {figure(policy.break_even_save_rate, '.0%')}."
+        f"{figure(plan.save_rate, '.0%')} of those who would leave; it breaks even at "
+        f"{figure(policy.break_even_save_rate, '.0%')}."
     )
 
 
@@ -44,10 +45,7 @@ def _how_many(results: Results) -> str:
 
 def _finding(results: Results) -> str:
     if not (layer := results.ranking):
-        return (
-            "There are too few test outcomes to say how well the model finds them, so treat its "
-            "list with care."
-        )
+        return f"{results.untested}, so it is not known how well they are found."
     found = (
         f"In the test, the tenth of customers that the model rated riskiest held "
         f"{layer.model.capture.value:.0%} of those who churned, {layer.model.lift.value:.1f} times "
@@ -86,6 +84,10 @@ def _trust(results: Results) -> str:
 def _why(results: Results) -> str:
     importance = results.metrics.importance if results.metrics else {}
     names = [name for name, rise in importance.items() if rise > 0][:_NAMED]
+    if not importance and results.summary.features:
+        return (
+            "What sets the risky customers apart has not been measured, which takes held-out data."
+        )
     if not names:
         return "No column is known to set the risky customers apart."
     listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

@@ -56,15 +56,26 @@ class Decision(Section):
     """By column: the most contacts for each of its values, or for those that are listed."""
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of the chosen who are left alone, at random, so that the effect can be measured."""
+    campaign: str = ""
+    """Any name. The same customers are held out of every list until it changes."""
     suppress: str | list[str] = []
     """Ids never to contact: a list, or a table that has the id column."""
+
+    @property
+    def worth(self) -> list[float | str]:
+        """The factors of the value, or of the margin."""
+        return self.value.margin if isinstance(self.value, Lifetime) else self.value
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of numbers that it names."""
+        return [factor for factor in (*self.worth, *self.cost) if isinstance(factor, str)]
 
     @model_validator(mode="after")
     def _has_one_effect(self) -> Self:
         if (self.save_rate is None) == (self.effects is None):
             raise ValueError("give exactly one of `save_rate` (above 0, at most 1) and `effects`")
-        worth = self.value.margin if isinstance(self.value, Lifetime) else self.value
-        if any(isinstance(factor, float) and factor <= 0 for factor in worth):
+        if any(isinstance(factor, float) and factor <= 0 for factor in self.worth):
             raise ValueError("value must be above 0")
         if any(isinstance(factor, float) and factor < 0 for factor in self.cost):
             raise ValueError("cost must be 0 or more")

@@ -1,5 +1,6 @@
 """The `promotions` section: an experiment, and what its columns mean."""
 
+from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
@@ -62,7 +63,9 @@ class Promotions(Section):
     test: str | None = None
     """A table of held-out rows. Default: a fifth of the customers."""
     actions: str | None = None
-    """A list from `churncast decide`. `source` is then a later export, and needs no other key."""
+    """A list from `churncast decide`. `source` is then a later export."""
+    as_of: date | None = None
+    """The day on which that export was taken. Default: its latest date."""
     decimal: DecimalMark | None = None
     """The decimal mark. Needed only where the numbers are ambiguous."""
 
@@ -88,6 +91,8 @@ class Promotions(Section):
                 "a discount that never varies cannot say who was treated. Name the `treatment` "
                 "column, or a `discount` column"
             )
+        if self.test == self.source:
+            raise ValueError("`test` must hold other rows than `source`")
         if self.period and not self.id:
             raise ValueError("name the `id` column, whose history the periods make")
         if self.control is not None and not self.treatment:

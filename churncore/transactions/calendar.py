@@ -1,7 +1,7 @@
 """The days that a log covers, and the dates of its snapshots."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from churncore.arrays import Ints
 
 _LEAST_PAST = 0.25  # of a window, before the first snapshot
+_BUSY = 3  # times the mean day's rows
 _MISSING_BY_HOUR, _MISSING_BY_COUNT, _FEWEST_MISSING = 0.15, 0.5, 10
 
 
@@ -48,3 +49,20 @@ def is_unfinished(last: int, hours: Mapping[tuple[int, int], int]) -> bool:
         return True
     usual = float(np.median([by_day[last - 7 * weeks] for weeks in range(1, 5)]))
     return usual - by_day[last] >= max(_MISSING_BY_COUNT * usual, _FEWEST_MISSING)
+
+
+def in_phase(dates: Ints, rows: Mapping[int, int], scored: Sequence[int]) -> Ints:
+    """Where most rows fall on a few billing days: dates as far past one as the `scored` days are.
+
+    Everyone is then at the same point of the cycle, and a grid of dates may never show that point.
+    """
+    days, counts = np.array(sorted(rows.items())).T
+    busy = counts > _BUSY * counts.sum() / (np.ptp(days) + 1)
+    if counts[busy].sum() < counts.sum() / 2 or busy.sum() < 3:
+        return dates[:0]
+    billing = days[busy]
+
+    def last_billing(on: Ints | Sequence[int]) -> Ints:
+        return np.asarray(billing[np.maximum(np.searchsorted(billing, on, "right") - 1, 0)])
+
+    return np.unique(last_billing(dates)[:, None] + (np.array(scored) - last_billing(scored)))

@@ -6,6 +6,7 @@ import pyarrow as pa
 from churncore.faults import Faults
 from churncore.outcomes import OutcomeReader
 from churncore.schema import ID, Schema
+from churncore.tables.joined import join_keys
 from churncore.tables.parts import Rows
 from churncore.values.dates import day_of
 from churncore.values.text import as_category, as_text, is_missing
@@ -29,7 +30,7 @@ def parse_lines(rows: Rows, log: Schema) -> tuple[pa.RecordBatch, Faults]:
         faults.add(day > day_of(settings.as_of), "after as_of", settings.time)
 
     columns = {
-        ID: ids.dictionary_decode(),
+        ID: join_keys(ids.dictionary).take(ids.indices),
         DAY: np.nan_to_num(day).astype(np.int32),
         AMOUNT: np.nan_to_num(reader.product(settings.amount or ())),
     }

@@ -24,8 +24,12 @@ OUTCOME = Durations(
     duration="days_to_next", event="came_back", censor_time="days_followed", unit="days"
 )
 RECENCY, SPEND, PURCHASE_DAYS = "days_since_last", "recent_spend", "purchase_days_ever"
-GROWING = ("days_since_first", "first_day", PURCHASE_DAYS, "spend_ever", "longest_gap")
-"""The features that grow with the length of the log."""
+GROWING = (
+    *("days_since_first", "first_day", PURCHASE_DAYS, "spend_ever", "purchase_rate"),
+    *("mean_gap", "longest_gap", "gap_variation", "purchase_days_a_month", "spend_a_month"),
+    "purchase_days_fading_120d",
+)
+"""The features that move with the length of the log."""
 LATEST, MEAN, DISTINCT = "latest {}", "mean {}", "distinct {}"
 _RECENT_DAYS, _FADING_DAYS = (30, 60, 90), (30, 120)
 _SNAPSHOTS_AT_ONCE = 65_536
@@ -170,18 +174,19 @@ class _Past:
         spend = recent.total(histories.spend)
         later_half = _Stretch.of(histories.keys, now, -(-self._lookback // 2))
         returns = _Stretch.of(histories.return_keys, now, self._lookback)
+        returned = returns.total(histories.returned)
         return {
-            SPEND: spend,
+            SPEND: np.maximum(spend - returned, 0),
             "mean_amount": spend / transactions,
             "last_day_spend": histories.spend[recent.end - 1],
             "spend_ever": ever.total(histories.spend),
             "spend_trend": ratio(later_half.total(histories.spend), spend),
             "returns": returns.size,
-            "returned_share": ratio(returns.total(histories.returned), spend),
+            "returned_share": ratio(returned, spend),
         }
 
     def _over_the_log(self, today: Ints, ever: _Stretch) -> dict[str, np.ndarray]:
-        """A log cuts into old histories, so totals and ages grow with its length. Rates do not."""
+        """A log cuts into old histories, so these count from its start and not the customer's."""
         months = np.maximum(today - self._origin, 0) / 30 + 1
         features = {
             "first_day": self._days[ever.first] - self._origin,

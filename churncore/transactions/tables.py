@@ -16,7 +16,6 @@ from churncore.tables.pieces import Piece, Pieces, keep
 from churncore.transactions.histories import NEVER, Histories, customers_and_days, next_days
 from churncore.transactions.shards import Shard, histories_of
 from churncore.transactions.snapshots import RECENCY, build_snapshots
-from churncore.values.dates import day_of
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,8 @@ class Schedule:
     file: str
     log: Schema
     dates: Ints
+    today: int
+    """The log's last day, even if it is unfinished."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def take_snapshots(
             schemas.append(batch.schema)
             pieces.append(keep(batch, folder, "snapshots", number, index))
             advance(len(batch), "")
-        churned = _churned(histories, log)
+        churned = _churned(histories, log, schedule.today)
         counts = Counter({**histories.counts, "customers_churned": len(churned)})
         return pieces, Taken([], counts, (keep(churned, folder, "churned", number, 0),))
 
@@ -76,13 +77,12 @@ def take_snapshots(
     return merge_taken([table, *(taken for _, taken in results)])
 
 
-def _churned(histories: Histories, log: Schema) -> pa.RecordBatch:
+def _churned(histories: Histories, log: Schema, today: int) -> pa.RecordBatch:
     """The customers with no transaction in the last window."""
     assert log.transactions is not None
     assert log.transactions.window is not None
-    assert log.as_of is not None
     customers, days = customers_and_days(histories.keys)
-    silent = day_of(log.as_of) - days
+    silent = today - days
     gone = (next_days(histories.keys) == NEVER) & (silent >= log.transactions.window)
     columns = {
         log.columns.id: histories.ids.take(customers[gone]),

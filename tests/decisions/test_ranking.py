@@ -86,6 +86,16 @@ def test_telcos_tenure_has_the_known_information_value(real_data):
     assert found.ks == pytest.approx(35.6, abs=0.15)
 
 
+def test_information_value_is_the_same_for_a_rare_flag_and_its_opposite():
+    flag, outcome = (
+        np.arange(1000) >= 15,
+        np.arange(1000) % 10 < np.where(np.arange(1000) < 15, 9, 1),
+    )
+    found = [decisions.information_value(values, outcome).iv for values in (flag * 1, 1 - flag)]
+    assert found[0] == pytest.approx(found[1])
+    assert found[0] > 0.3
+
+
 def test_information_value_follows_its_formula_and_bins_the_missing():
     outcome = [1] * 30 + [0] * 10 + [1] * 10 + [0] * 50
     expected = (0.75 - 1 / 6) * np.log(0.75 * 6) + (0.25 - 5 / 6) * np.log(0.25 * 6 / 5)

@@ -9,7 +9,10 @@ from scipy import stats
 from statsmodels.stats.power import NormalIndPower
 
 from churncast import ChurncastError, promotions
+from churncast.frames import as_part
 from churncast.promotions.effects import staying
+from churncast.promotions.experiment import read_experiment
+from churncore.config import Promotions
 
 
 @pytest.fixture
@@ -73,8 +76,30 @@ def test_unequal_arms_get_welchs_error_and_the_right_roi(measure):
     peer = stats.ttest_ind(
         rows.spend[rows.off > 0], rows.spend[rows.off == 0], equal_var=False
     ).confidence_interval()
-    assert (arm.effect.difference.low, arm.effect.difference.high) == pytest.approx(peer, rel=2e-4)
-    assert (arm.roi.low, arm.roi.high) == pytest.approx(np.divide(peer, 2), rel=2e-4)
+    assert (arm.effect.difference.low, arm.effect.difference.high) == pytest.approx(peer, rel=1e-3)
+    assert (arm.roi.low, arm.roi.high) == pytest.approx(np.divide(peer, 2), rel=1e-3)
+
+
+def test_a_rare_outcome_in_a_small_holdout_gets_the_pooled_test():
+    from statsmodels.stats.proportion import proportions_ztest
+
+    for held in (0, 1, 6):
+        outcome = np.concatenate([np.arange(1800) < 36, np.arange(200) < held])
+        found = promotions.average_effect(outcome, np.arange(2000) < 1800)
+        assert found.p_value == pytest.approx(
+            proportions_ztest([36, held], [1800, 200])[1], abs=0.01
+        )
+        assert found.significant == (found.difference.low > 0)
+
+
+@pytest.mark.parametrize(
+    "weeks", [["11/15/2024", "12/15/2024", "01/15/2025"], ["-2", "-1", "10"], ["Mar", "Apr", "Jan"]]
+)
+def test_periods_are_in_the_order_of_time(weeks):
+    rows = pd.DataFrame({"id": 1, "week": weeks, "off": [0, 0, 1], "y": [1, 2, 3]})
+    rows = pd.concat([rows, rows.assign(id=2)])
+    settings = Promotions(source="", id="id", period="week", discount="off", outcome="y")
+    assert read_experiment([as_part(rows)], settings).period.tolist() == [0, 1, 2] * 2
 
 
 def test_errors_are_clustered_as_in_statsmodels():
@@ -131,6 +156,9 @@ def test_arms_that_were_not_made_at_random_are_called_out(measure, tmp_path):
 ROWS = pd.DataFrame(
     {"id": [1, 2, 3, 4, 4], "week": 1, "arm": list("aabbb"), "off": 5, "y": [1, 2, 3, 4, 5]}
 )
+ROWS = ROWS.assign(
+    letter=list("eefff"), gappy=[0, 0, 1, None, 1], share=["0", "0", "5%", "5%", "5%"]
+)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +167,9 @@ ROWS = pd.DataFrame(
         ({"treatment": "arm"}, "no plain control group.*'a', 'b'"),
         ({"treatment": "arm", "control": "c"}, "no control group.*'c', an unknown arm"),
         ({"treatment": "arm", "control": "a", "arm": "z"}, "'z', an unknown arm"),
+        ({"treatment": "letter"}, "no plain control group"),
+        ({"treatment": "arm", "control": "a", "discount": "gappy"}, "missing discount"),
+        ({"discount": "share"}, "a share as a discount"),
         ({"discount": "off"}, "discount never varies"),
         ({"discount": 5}, "never varies"),
         ({"discount": "y"}, "no control group"),

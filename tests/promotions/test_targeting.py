@@ -84,6 +84,26 @@ def test_the_approximation_in_dollars_agrees_with_the_exact_sampler_in_cents(pro
     assert found.diagnosis.converged
 
 
+def test_an_offer_that_brings_people_in_has_a_return_in_its_own_arm_alone(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"id": np.arange(200).repeat(3), "week": [1, 2, 3] * 200})
+    rows = pd.concat(
+        [
+            rows.assign(arm="control"),
+            rows.assign(week=rows.week + 3, arm=random.choice(["a", "b"], 600)),
+        ]
+    )
+    comes = random.random(1200) < np.where(rows.arm == "a", 0.7, 0.3)
+    rows.assign(spend=comes * random.normal(50, 5, 1200)).to_csv(tmp_path / "p.csv", index=False)
+    settings = {"id": "id", "period": "week", "outcome": "spend", "treatment": "arm", "discount": 2}
+    measured = promotions.run(
+        {"promotions": {"source": str(tmp_path / "p.csv"), **settings}, "output": str(tmp_path)}
+    )
+    found = pd.read_csv(measured.customers)
+    assert measured.findings.targeting.arm == "a"
+    assert (found.roi.mean(), found.effect.mean()) == pytest.approx((10, 20), rel=0.2)
+
+
 def offers(rows, seed):
     """The young respond, and an offer costs more in the north, where it does not pay."""
     random = np.random.default_rng(seed)
@@ -152,6 +172,7 @@ def test_a_campaigns_holdout_measures_the_save_rate_and_feeds_the_next_list(
     )
     assert "Churn report" in (folder / "out/report.html").read_text()
 
+    assert pd.read_csv(measured.customers).columns[0] == "customer_id"
     again = [*settings, "decision.save_rate=", "decision.effects=out/promotion_model"]
     assert churncast.decide(
         load_config(folder / "config.yaml", again)

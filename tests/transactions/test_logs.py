@@ -109,6 +109,7 @@ def test_snapshots_do_not_depend_on_the_order_of_rows_or_on_shards(monkeypatch):
 def test_columns_that_know_the_future_are_left_out():
     log = shop(1500).assign(row=lambda frame: frame.index)
     by_customer = log.groupby("customer_id")
+    log["lifetime_value"] = by_customer.amount.transform("sum")
     attributes = pd.DataFrame(
         {
             "orders": by_customer.size(),
@@ -117,10 +118,36 @@ def test_columns_that_know_the_future_are_left_out():
         }
     )
     summary, splits = prepared(log, attributes[:1200].reset_index())
-    assert {"orders", "status", "row"} <= summary.left_out.keys()
+    assert {"orders", "status", "row", "mean lifetime_value"} <= summary.left_out.keys()
     assert {"age", "latest channel"} <= set(summary.features)
     assert splits["refit"].id.nunique() == prepared(log)[1]["refit"].id.nunique()
     assert splits["refit"].age.isna().any()
+
+
+def test_a_log_of_billing_days_is_learnt_at_the_point_of_the_cycle_that_is_scored():
+    random = np.random.default_rng(0)
+    months, first = (
+        pd.date_range("2023-01-01", periods=24, freq="MS"),
+        random.integers(24, size=1500),
+    )
+    stays = zip(first, first + random.geometric(0.08, 1500), strict=True)
+    log = pd.DataFrame(
+        [(n, day) for n, (a, b) in enumerate(stays) for day in months[a:b]], columns=["id", "day"]
+    )
+    found = churncast.fit(log, id="id", time="day", window=60, model={"members": 2}).predict(log)
+    assert found.churn_60[found.days_since_last == 0].mean() == pytest.approx(0.08, abs=0.03)
+
+
+def test_ids_saved_as_floats_and_negative_purchases_are_not_misread():
+    log = shop().astype({"customer_id": str})
+    mixed = log.assign(customer_id=log.customer_id + np.where(log.index % 2, ".0", ""))
+    assert prepared(mixed)[0].log == prepared(log)[0].log
+    with pytest.raises(ChurncastError, match="most amounts are negative"):
+        prepared(log.assign(amount=-log.amount))
+    assert (
+        prepared(log.assign(amount=-log.amount), amount="amount * -1")[0].log
+        == prepared(log)[0].log
+    )
 
 
 def test_cdnow_gives_the_known_window_table(real_data, config_for):
@@ -156,8 +183,9 @@ def test_a_run_scores_each_active_customer_and_lists_the_churned(shop_run):
         shop_run / "out/predictions.csv", index_col="customer_id"
     ).sort_index()
     assert predictions.days_since_last.to_dict() == silent[silent < 90].to_dict()
-    recent = log[log.date > log.date.max() - pd.Timedelta(days=90)].groupby("customer_id").amount
-    assert predictions.recent_spend.to_numpy() == pytest.approx(recent.sum().to_numpy())
+    lines = pd.read_csv(shop_run / "log.csv").query("date > '2025-10-02'")
+    net = lines.groupby("customer_id").amount.sum().clip(lower=0)[predictions.index]
+    assert predictions.recent_spend.to_numpy() == pytest.approx(net.to_numpy(), abs=1e-3)
     assert set(pd.read_csv(shop_run / "out/churned.csv").customer_id) == set(
         silent.index[silent >= 90]
     )
@@ -193,6 +221,8 @@ def test_every_interface_scores_a_log_alike(shop_run, tmp_path):
     reply = pd.DataFrame(client.post("/predict", json=body).json()["predictions"])
     assert reply.customer_id.tolist() == some.customer_id.tolist()
     assert reply.churn_90.tolist() == pytest.approx(some.churn_90.tolist())
+    with pytest.raises(ChurncastError, match="nobody is active"):
+        churncast.load(model).predict(log, attributes, as_of="2030-01-01")
     with pytest.raises(ChurncastError, match=r"'region'.*--customers"):
         jobs.predict(model, str(shop_run / "log.csv"), str(tmp_path / "p.csv"), Request())
 

@@ -78,7 +78,7 @@ def in_pandas(lines, today, lookback):
         "gap_variation": gaps.std(ddof=0) / gaps.mean() if len(gaps) > 1 else np.nan,
         "gaps_overdue": silent / gaps.mean(),
         "mean_days_ago": today - recent.day.unique().mean(),
-        "recent_spend": spend,
+        "recent_spend": max(spend + within(returns).amount.sum(), 0),
         "mean_amount": recent.amount.mean(),
         "last_day_spend": ever.amount[ever.day == days.max()].sum(),
         "spend_ever": ever.amount.sum(),
