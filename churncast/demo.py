@@ -3,14 +3,18 @@
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from churncast import jobs, promotions
+from churncast import promotions
 from churncast.simulation import as_durations, subscribers, transactions, true_survival
 from churncore.console import note, progress
 from churncore.errors import ChurncastError
 from churncore.tables.writing import publish_table, writer_for
+
+if TYPE_CHECKING:
+    from churncast.jobs import Run
 
 _DEMO_ROWS = 20_000
 _TRUTH_DAYS = (30, 90, 180, 365, 730)
@@ -56,7 +60,7 @@ def simulate(output: str, rows: int, seed: int, kinds: list[str], truth: str | N
         _write(truth, map(true_curves, subscribers(rows, seed)))
 
 
-def demo(folder: Path) -> jobs.Run:
+def demo(folder: Path) -> "Run":
     """Simulate customers in a folder, with a config beside them, and run it."""
     config = folder / "config.yaml"
     ours = config.is_file() and config.read_bytes() == _DEMO_CONFIG.encode()
@@ -66,6 +70,8 @@ def demo(folder: Path) -> jobs.Run:
     config.write_bytes(_DEMO_CONFIG.encode())
     simulate(str(folder / "customers.csv"), _DEMO_ROWS, seed=0, kinds=[])
     note(f"Simulated {_DEMO_ROWS:,} subscribers. Their config is {config}.")
+    from churncast import jobs
+
     return jobs.run(config)
 
 

@@ -98,13 +98,6 @@ def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None
         return _preprocess(source_of(config.data, config.cloud.project), config, runner)
 
 
-def job_for(source: str, config: Config) -> Job:
-    """The config's columns, checked against its tables."""
-    data, project = config.data, config.cloud.project
-    attributes = open_attributes(data.customers, data.id, project)
-    return Job.of(open_source(source, project), data.columns, config, attributes)
-
-
 def train(config: Config) -> str:
     """Train on the records, and give the model's folder."""
     records, folders = storage.join(config.output, "data"), Folders.within(config.output)
@@ -204,7 +197,7 @@ def _check_places(config: Config, runner: Runner) -> None:
 
 
 def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
-    job = job_for(source, config)
+    job = Job.configured(source, config)
     for name in config.decision.columns if config.decision and not config.data.transactions else ():
         job.first_part.require(name)
 

@@ -149,7 +149,7 @@ def _record(
         return {"cases": len(cases)}
     auc, (usual, error) = estimate(replicates(scores, area)), baseline.roc_auc
     # A sample whose AUC is high by luck also seems surer than it is.
-    error *= np.sqrt(ratio(auc.value * (1 - auc.value), usual * (1 - usual)))
+    error *= float(ratio(auc.value * (1 - auc.value), usual * (1 - usual))) ** 0.5
     fell = usual - auc.value > max(_LEAST_AUC_FALL, _SURE * np.hypot(error, auc.error))
     found = calibration_of(scores, by_band=False)
     rarer = min(found.predicted, 1 - found.predicted)

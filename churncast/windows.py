@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass
 
 import pyarrow as pa
 
-from churncast import charts
-from churncast.jobs import job_for
 from churncore.config import Config
 from churncore.console import note
 from churncore.drafts import claim, write_whole
@@ -15,6 +13,7 @@ from churncore.flows import Flow
 from churncore.tables.sources import source_of
 from churncore.tables.writing import publish_table
 from churncore.transactions.silences import Windows
+from preprocessor.first_pass import Job
 from preprocessor.logs import read_log, window_table
 
 
@@ -32,7 +31,7 @@ def choose_window(config: Config, longest: int | None = None, step: int | None =
     if not config.data.transactions:
         raise ChurncastError("A window is for a log, so the config needs data.transactions.")
     paths = [claim(config.output, f"windows.{suffix}") for suffix in ("csv", "png")]
-    job = job_for(source_of(config.data, config.cloud.project), config)
+    job = Job.configured(source_of(config.data, config.cloud.project), config)
     with tempfile.TemporaryDirectory() as folder:
         log = read_log(Flow(), job.divided(), job, folder)
         windows = window_table(Flow(), log, longest, step)
@@ -40,11 +39,13 @@ def choose_window(config: Config, longest: int | None = None, step: int | None =
         note(text)
     table = pa.Table.from_pylist([asdict(candidate) for candidate in windows.candidates])
     publish_table(paths[0], table.schema, table.to_batches())
-    write_whole(paths[1], charts.as_png(_drawn(windows)))
+    write_whole(paths[1], _drawn(windows))
     return Choice(windows, *paths)
 
 
-def _drawn(windows: Windows) -> charts.Axes:
+def _drawn(windows: Windows) -> bytes:
+    from churncast import charts
+
     axes = charts.new_axes("Window: days without a transaction", "", size=(7, 4.2), percent="y")
     days = [one.window for one in windows.candidates]
     labels = {
@@ -57,4 +58,4 @@ def _drawn(windows: Windows) -> charts.Axes:
     axes.axvline(windows.window, color=charts.GREY, linestyle="--", label="Recommended")
     axes.set_ylim(0, 1.02)
     charts.legend(axes)
-    return axes
+    return charts.as_png(axes)

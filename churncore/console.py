@@ -1,5 +1,7 @@
 """Notes, progress and failures on standard error."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -11,7 +13,7 @@ from contextlib import contextmanager
 
 from churncore.errors import ChurncastError, MissingExtraError
 
-_SECONDS_BETWEEN_LINES = 10
+_SECONDS_BETWEEN_LINES, _OBJECTS_BETWEEN_COLLECTIONS = 10, 200_000
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 log = logging.getLogger("churncast")
@@ -88,6 +90,9 @@ def command() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(handlers=[logging.NullHandler()])
+    # Importing TensorFlow makes a million objects, and the collector would walk them again and again.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     try:
         yield
     except (ChurncastError, MissingExtraError, OSError) as error:

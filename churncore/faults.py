@@ -82,7 +82,7 @@ class Faults:
         """These rows as text, each behind its reason and its place."""
         where = np.flatnonzero(rows)
         some = self.rows.take(where)
-        head = self.reasons.take(where), pa.array(map(some.place, range(len(some))), pa.string())
+        head = self.reasons.take(where), pa.array(some.places(), pa.string())
         cells = (column.cast(pa.string()) for column in some.cells.columns)
         return pa.record_batch([*head, *cells], [*LISTING_HEAD, *some.cells.schema.names])
 

@@ -107,11 +107,13 @@ def typed_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
         ids = rows.cells[name]
         # Files may differ in the type of their ids.
         return ids.cast(pa.string()) if several_files or pa.types.is_dictionary(ids.type) else ids
-    positions = pa.array(rows.positions)
+    files, numbers, positions = rows.origins()
     if not several_files:
-        return positions
-    prefix = "/".join(rows.file.split(posixpath.sep)[-2:]) + ":"
-    return pc.utf8_replace_slice(positions.cast(pa.string()), 0, 0, prefix)
+        return pa.array(positions)
+    names = pa.array("/".join(file.split(posixpath.sep)[-2:]) for file in files)
+    return pc.binary_join_element_wise(
+        names.take(numbers), pa.array(positions).cast(pa.string()), ":"
+    )
 
 
 def text_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:

@@ -103,6 +103,12 @@ def is_file(path: str) -> bool:
         return bool(system.get_file_info(inner).is_file)
 
 
+def size(path: str) -> int:
+    """A file's bytes."""
+    system, inner = locate(path)
+    return int(system.get_file_info(inner).size)
+
+
 def lies_in(path: str, folder: str) -> bool:
     """Whether a path is a folder or is below it."""
     inner, outer = (name if "://" in name else os.path.realpath(name) for name in (path, folder))

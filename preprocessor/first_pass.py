@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from churncore.arrays import Floats, Ints
-from churncore.config import Columns, Settings
+from churncore.config import Columns, Config, Settings
 from churncore.console import progress
 from churncore.draws import draws
 from churncore.errors import ChurncastError
@@ -18,6 +18,7 @@ from churncore.survey import Survey, number_columns, survey_rows
 from churncore.tables.joined import Lookup, joined
 from churncore.tables.parts import Part, Rows
 from churncore.tables.pieces import Piece
+from churncore.tables.sources import open_attributes, open_source
 from churncore.transactions.shards import Dealt
 from churncore.transactions.snapshots import OUTCOME
 from churncore.values.text import is_missing
@@ -82,6 +83,13 @@ class Job:
             for name in job.names:
                 part.require(name)
         return job
+
+    @classmethod
+    def configured(cls, source: str, config: Config) -> "Job":
+        """The job of a config, whose source or query has come to this."""
+        data, project = config.data, config.cloud.project
+        attributes = open_attributes(data.customers, data.id, project)
+        return cls.of(open_source(source, project), data.columns, config, attributes)
 
     @property
     def first_part(self) -> Part:

@@ -23,7 +23,7 @@ _FEWEST_FILES = 12
 def read_records(files: Sequence[str], schema: Schema, every: int = 1) -> Iterator[Observations]:
     """The observations in every so many records, in order."""
     with storage.local_copies(files) as paths:
-        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 20)
+        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 18)
         records = records.shard(every, 0) if every > 1 else records
         batches = records.batch(_RECORDS_AT_ONCE).prefetch(2)
         try:

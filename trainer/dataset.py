@@ -21,7 +21,7 @@ from trainer.chunks import Chunk, Tensors, shuffled
 from trainer.encoding import Coding
 from trainer.team import Team
 
-_RECORDS_AT_ONCE = 8192
+_RECORDS_AT_ONCE = 2048
 
 
 class Block(NamedTuple):
@@ -137,7 +137,7 @@ def from_records(folder: str, summary: Summary, split: SplitName, team: Team) ->
     by_file = len(files) >= team.size
 
     def blocks(paths: list[str]) -> Iterator[Block]:
-        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 20)
+        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 18)
         records = records if by_file else records.shard(team.size, team.index)
         parsed = records.batch(_RECORDS_AT_ONCE).prefetch(2).map(parse, num_parallel_calls=2)
         with progress(f"Reading {split} records", rows // team.size, "rows") as advance:

@@ -46,7 +46,7 @@ def train(records: str, summary: Summary, folders: Folders, learning: Learning) 
 
 
 def choose_threads(summary: Summary, learning: Learning) -> None:
-    """Give each operation one thread if the steps are small. Only a new process can still choose.
+    """Take one thread for each lane if the steps are small. Only a new process can still choose.
 
     A small step's operations take about as long as handing half of one to another core. On virtual
     machines, sharing them out ranges from no gain to a third slower.
@@ -55,11 +55,9 @@ def choose_threads(summary: Summary, learning: Learning) -> None:
     recipe = recipe_for(summary.manifest(), size.rows, size.events, learning)
     widths = [len(summary.features) * (1 + recipe.ramps), *recipe.hidden, len(summary.intervals)]
     products = recipe.members * recipe.batch_size * sum(a * b for a, b in pairwise(widths))
-    if (
-        products < _SMALL_STEP or recipe.lanes > 1
-    ) and not tf.config.threading.get_intra_op_parallelism_threads():
+    if products < _SMALL_STEP and not tf.config.threading.get_intra_op_parallelism_threads():
         with suppress(RuntimeError):
-            tf.config.threading.set_intra_op_parallelism_threads(1)
+            tf.config.threading.set_intra_op_parallelism_threads(recipe.lanes)
 
 
 def read_splits(records: str, summary: Summary, team: Team) -> tuple[Dataset, Dataset]:

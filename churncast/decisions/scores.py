@@ -64,9 +64,7 @@ class Scores:
         weights = np.ones(size) if weight is None else as_numbers(weight, "weight", size)
         if not (np.isfinite(scores).all() and np.isfinite(weights).all() and (weights >= 0).all()):
             raise ChurncastError("score must be finite, and weight from 0 up to any finite number.")
-        numbers = np.arange(size)
-        if customers is not None:
-            numbers = as_customers(customers, size)
+        numbers = np.arange(size) if customers is None else as_customers(customers, size)
         cases = cls(outcomes, scores, weights, numbers).where(weights > 0)
         if not cases.has_both:
             raise ChurncastError(

@@ -42,18 +42,21 @@ def sniff(path: str) -> Dialect:
     if len(head) > MAX_LINE_BYTES // 2 and "\n" not in head and "\r" not in head:
         raise ChurncastError(f"{path}: line 1 is longer than {MAX_LINE_BYTES:,} bytes, the limit.")
 
-    samples = {separator: _records(head, separator) for separator in _SEPARATORS}
+    present = [separator for separator in _SEPARATORS if separator in head] or [","]
+    samples = {separator: _records(head, separator) for separator in present}
     widths = {separator: _usual_width(records) for separator, records in samples.items()}
     separator = max(widths, key=lambda key: (widths[key][0] > 1, widths[key][1], key != ","))
     records = samples[separator]
-    if records != (strict := _records(head, separator, skip_spaces=False)):
+    if f"{separator} " in head and records != (
+        strict := _records(head, separator, skip_spaces=False)
+    ):
         for line, cells in strict:
             if any(re.fullmatch(r' +"[^"]*"?', cell) for cell in cells):
                 raise ChurncastError(
                     f"{path}, line {line} has a space between {separator!r} and a quote, which "
                     "makes the quote part of the text. Save the file without those spaces."
                 )
-    if (aligned := _aligned(head)) and len(find_header(records, widths[separator][0])[1]) == 1:
+    if len(find_header(records, widths[separator][0])[1]) == 1 and (aligned := _aligned(head)):
         separator, records = SPACES, aligned
     return Dialect(encoding, separator, *find_header(records, _usual_width(records)[0]))
 

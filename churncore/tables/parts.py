@@ -27,6 +27,8 @@ class Rows:
     """Counted from 0 among the file's rows."""
     lines: Ints | None = None
     """Counted from 1 among the file's lines, where it has lines."""
+    starts: tuple[tuple[int, str], ...] = ()
+    """Where positions run on through several files: each one's first position, and its name."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -49,13 +51,27 @@ class Rows:
             pieces[0].file,
             np.concatenate([piece.positions for piece in pieces]),
             np.concatenate(lines) if lines else None,
+            max((piece.starts for piece in pieces), key=len),
         )
 
+    def origins(self) -> tuple[list[str], Ints, Ints]:
+        """The files, and each row's file by number, and its position within that."""
+        firsts, files = zip(*self.starts or [(0, self.file)], strict=True)
+        numbers = np.searchsorted(firsts, self.positions, "right") - 1
+        return list(files), numbers, self.positions - np.array(firsts)[numbers]
+
+    def places(self) -> list[str]:
+        """Where a person would look for each row."""
+        files, numbers, positions = self.origins()
+        unit, counts = ("row", positions + 1) if self.lines is None else ("line", self.lines)
+        return [
+            f"{files[n]}, {unit} {count}"
+            for n, count in zip(numbers.tolist(), counts.tolist(), strict=True)
+        ]
+
     def place(self, index: int) -> str:
-        """Where a person would look for a row."""
-        if self.lines is None:
-            return f"{self.file}, row {self.positions[index] + 1}"
-        return f"{self.file}, line {self.lines[index]}"
+        """The same for one row."""
+        return self.take(np.array([index])).places()[0]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from churncore import storage
 from churncore.config import Data
 from churncore.errors import ChurncastError
+from churncore.tables.bundles import bundled
 from churncore.tables.delimited import delimited_parts
 from churncore.tables.joined import Lookup
 from churncore.tables.json_lines import json_lines_parts
@@ -45,7 +46,7 @@ def open_source(source: str, project: str | None = None) -> list[Part]:
         from churncore.tables import bigquery
 
         return bigquery.table_parts(source, project)
-    return [part for file in source_files(source) for part in _reader(file)(file)]
+    return bundled([_reader(file)(file) for file in source_files(source)])
 
 
 def open_attributes(source: str | None, id: str | None, project: str | None) -> Lookup | None:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from churncore.errors import ChurncastError
+from churncore.observations import text_ids
 from churncore.tables import spreadsheet
 from churncore.tables.sources import open_source
 
@@ -197,3 +198,14 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name, conten
 def test_commas_in_names_and_prose_are_not_separators(tmp_path, content, row):
     (tmp_path / "c.csv").write_text(content)
     assert cells(tmp_path / "c.csv", open_source(str(tmp_path / "c.csv"))[0].schema.names) == [row]
+
+
+def test_many_small_files_keep_their_own_lines_and_positions(tmp_path):
+    for number in range(6):
+        (tmp_path / f"{number}.csv").write_text("a,b\n" + f"{number},x\n" * number)
+    parts = open_source(str(tmp_path))
+    (rows,) = parts[1].read(["a"])
+    assert len(parts) == 2
+    assert rows.cells["a"].to_pylist() == [str(n) for n in range(6) for _ in range(n)]
+    assert rows.place(4) == f"{tmp_path}/3.csv, line 3"
+    assert text_ids(rows, None, True)[4].as_py() == f"{tmp_path.name}/3.csv:1"

@@ -45,7 +45,10 @@ def test_training_sees_no_outcome_after_the_first_test_snapshot():
     _, known = prepared(past, split={"test": 0}, as_of=summary.tested_from)
     columns = ["id", "duration", "event", "censor_time", "days_since_last", "recent_spend"]
     for name in ("train", "validation"):
-        pd.testing.assert_frame_equal(splits[name][columns], known[name][columns])
+        pd.testing.assert_frame_equal(
+            splits[name][columns],
+            known[name][columns].query("censor_time > 0").reset_index(drop=True),
+        )
     assert not set(splits["train"].id) & set(splits["validation"].id)
     assert splits["refit"].censor_time.min() < 30
 
