@@ -41,8 +41,10 @@ def recovery() -> list[bool]:
         covered = ((found.low < truth) & (truth < found.high)).mean()
         met.append(ours > peer and 0.85 <= covered <= 0.95)
         print(
-            f"{shape}, noise {noise}: rank correlation {ours:.3f}, least squares {peer:.3f}, "
-            f"coverage {covered:.1%}, converged {found.diagnosis.converged}: {'met' if met[-1] else 'MISSED'}",
+            f"{shape}, noise {noise}: rank correlation {ours:.3f}, least squares {peer:.3f}, "(
+                f"coverage {covered:.1%}, converged {found.diagnosis.converged}: "
+                f"{'met' if met[-1] else 'MISSED'}"
+            ),
             flush=True,
         )
     return met
@@ -81,7 +83,10 @@ def starbucks(folder: Path) -> bool:
         margin = 1.96 * (each * treat).std() * np.sqrt(len(each))
         chosen = measured.findings.targeting.contest.chosen
         print(
-            f"seed {seed}: {revenues[-1]:.0f} ± {margin:.0f}, treating {treat.mean():.0%}, by {chosen}",
+            (
+                f"seed {seed}: {revenues[-1]:.0f} ± {margin:.0f}, treating {treat.mean():.0%}, by "
+                f"{chosen}"
+            ),
             flush=True,
         )
     print(

@@ -192,7 +192,8 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
     for window in manifest.table.windows:
         if gone := (prospects.customers.column(RECENCY)[chosen] >= window).sum():
             note(
-                f"{gone:,} of the {len(chosen):,} listed have been silent for the whole window already. To leave them out, suppress churned.csv."
+                f"{gone:,} of the {len(chosen):,} listed have been silent for the whole window "
+                "already. To leave them out, suppress churned.csv."
             )
     contacted = np.zeros(len(ids), bool)
     contacted[chosen] = ~held[chosen]
@@ -247,7 +248,8 @@ def _effects(
         if (own := model.response.horizon) != horizon:
             measured = f"on staying for {own:g}" if own else "on a plain outcome"
             note(
-                f"The effects were measured {measured}, and are taken as effects on churn_{horizon:g}."
+                f"The effects were measured {measured}, and are taken as effects on "
+                f"churn_{horizon:g}."
             )
         column = model.table([part], Request())["effect"].combine_chunks()
     else:

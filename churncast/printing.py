@@ -119,8 +119,8 @@ def decided_text(decided: Decided) -> str:
     held = "Nobody is held out, so the save rate cannot be measured."
     if plan.held_out:
         held = (
-            f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them. That "
-            f"forgoes {figure(plan.holdout_gain, 'money')},\nand can measure a save rate of "
+            f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them. "
+            f"That forgoes {figure(plan.holdout_gain, 'money')},\nand can measure a save rate of "
             f"{figure(plan.measurable_save_rate, '.0%')} or more."
         )
     rows = [

@@ -114,7 +114,8 @@ def _active(table: Input, decision: Decision, segments: Sequence[str]) -> Observ
     ):
         known = [feature.name for feature in table.schema.features]
         raise ChurncastError(
-            f"decision: {name!r} is no attribute, and no feature of the log. {suggestion(name, known)}"
+            f"decision: {name!r} is no attribute, and no feature of the log. "
+            f"{suggestion(name, known)}"
         )
     roles = table.schema.columns.outcome.columns
     dated = [

@@ -90,7 +90,8 @@ def command() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(handlers=[logging.NullHandler()])
-    # Importing TensorFlow makes a million objects, and the collector would walk them again and again.
+    # Importing TensorFlow makes a million objects, and the collector would walk them again and
+    # again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
     try:

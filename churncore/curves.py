@@ -44,7 +44,8 @@ class Curves:
 
     def log_survival(self, time: Floats | float) -> Floats:
         """Log S at one time for all, or at a time for each customer."""
-        stretch = np.searchsorted(self.knots[1:-1], time)
+        # With so few knots, counting them is several times as quick as a binary search.
+        stretch = np.less.outer(self.knots[1:-1], time).sum(axis=0, dtype=np.uint16).astype(int)
         share = (time - self.knots[stretch]) / np.diff(self.knots)[stretch]
         if np.ndim(time):
             flat = stretch * len(self) + np.arange(len(self))

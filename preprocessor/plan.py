@@ -74,13 +74,14 @@ def make_plan(findings: Findings, suspects: list[Suspects], job: Job) -> Plan:
 
     # Leaks and gaps show against whole outcomes, not against those cut at an out-of-time date.
     uncut = settings.split.model_copy(update={"out_of_time": None})
-    whole = _observed(findings.sample, job, schema, uncut)
+    whole, columns = _observed(findings.sample, job, schema, uncut), schema.columns
     schema, notes = _with_late_entry(schema, survey, whole)
     if job.attributes and (missing := job.attributes.count_missing(whole.batch[ID])):
         share = missing / pc.count_distinct(whole.batch[ID]).as_py()
         notes.append(f"About {share:.0%} of the customers have no attributes. They are kept.")
     schema, screened_out, warnings = screened(whole, job, schema)
-    sample = _observed(findings.sample, job, schema, settings.split)
+    is_same = settings.split == uncut and schema.columns == columns
+    sample = whole if is_same else _observed(findings.sample, job, schema, settings.split)
 
     listed = settings.intervals if isinstance(settings.intervals, list) else None
     buckets = settings.buckets or listed or default_buckets(sample, job.columns.outcome.unit)

@@ -40,6 +40,8 @@ def count_surprises(inputs: Inputs, manifest: Manifest) -> Surprises:
     blank = [operator.indexOf(values, "") if "" in values else -1 for values in vocabularies]
 
     def count(mask: np.ndarray) -> Ints:
+        if not mask.any():
+            return np.zeros(mask.shape[1], int)
         return np.asarray(np.ones(len(mask), np.float32) @ mask.astype(np.float32), int)
 
     return Surprises(

@@ -92,7 +92,8 @@ def _returns(bands: np.ndarray, treated: Bools, outcome: Floats, cost: Floats) -
 
     spent = np.maximum(gap(cost), 0.05 * cost[treated].mean())
     gained, usual = gap(outcome), gap(outcome).sum() / spent.sum()
-    # Noise alone makes some bands look good, so they are pulled to the mean unless the rise is clear.
+    # Noise alone makes some bands look good, so they are pulled to the mean unless the rise is
+    # clear.
     steps = np.arange(_BANDS) - (_BANDS - 1) / 2
     variance = _BANDS * sum(outcome[side].var() / side.sum() for side in (treated, ~treated))
     rise = max(float(steps @ (gained - usual * spent)), 0) ** 2

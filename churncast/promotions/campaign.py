@@ -139,12 +139,14 @@ def _matched(
     if len(missing := np.setdiff1d(np.arange(len(ids)), found)):
         raise ChurncastError(
             f"{file} has no usable row for {len(missing):,} of the {len(ids):,} listed customers, "
-            f"such as {shortened(ids[missing[0]].as_py())}. It must hold those who have left too, with no bad cell."
+            f"such as {shortened(ids[missing[0]].as_py())}. It must hold those who have left too, "
+            "with no bad cell."
         )
     matched = rows[order[first]]
     if elapsed and (newer := later.censor_time[matched] < elapsed).any():
         raise ChurncastError(
-            f"{file}: {newer.sum():,} listed customers, such as {shortened(ids[newer.argmax()].as_py())}, start after "
-            "the list's date. If they left and came back, the export needs their earlier spell too."
+            f"{file}: {newer.sum():,} listed customers, such as "
+            f"{shortened(ids[newer.argmax()].as_py())}, start after the list's date. If they left "
+            "and came back, the export needs their earlier spell too."
         )
     return np.asarray(matched)

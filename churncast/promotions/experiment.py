@@ -242,7 +242,8 @@ def _periods(rows: Rows, name: str, ids: pa.Array, customers: Ints) -> Ints:
         times = parse_dates(labels, order).values if np.isnan(times).any() else times
     if np.isnan(times).any():
         note(
-            f"{name!r} holds no numbers or sure dates, so periods are taken in the order of the file."
+            f"{name!r} holds no numbers or sure dates, so periods are taken in the order of the "
+            "file."
         )
         times = np.arange(len(labels), dtype=float)
     period = np.argsort(np.argsort(times, kind="stable"))[coded.indices.to_numpy()]

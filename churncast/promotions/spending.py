@@ -1,8 +1,8 @@
 """The hierarchical model of spend, in NumPyro.
 
-A customer would spend base + slope x discount + the period's effect + noise. Under the smallest bill
-they spend nothing. They may also stay away, and a discount may lure them in. An amount past the
-largest bill is drawn again, and so is a fitted share of those under 0, which spans the censored
+A customer would spend base + slope x discount + the period's effect + noise. Under the smallest
+bill they spend nothing. They may also stay away, and a discount may lure them in. An amount past
+the largest bill is drawn again, and so is a fitted share of those under 0, which spans the censored
 normal and the truncated one. All that is a customer's own comes from a population.
 
 Given the population and the periods in which a customer spent, their base and slope are normal in
@@ -171,7 +171,8 @@ def model(data: Histories) -> None:
         )
         return (mean * (kept - short) + own_noise * (low - high)) / kept
 
-    # An offer raises the bill of those who come, and adds the usual bill of those whom it brings in.
+    # An offer raises the bill of those who come, and adds the usual bill of those whom it brings
+    # in.
     comes, would_come = expit(lures * usual - aways), expit(-aways)
     brought = (comes - would_come) * billed(bases)
     numpyro.deterministic("rois", comes * slopes + brought / usual)

@@ -53,7 +53,10 @@ def _paid(arm: Arm) -> str:
         if arm.roi.high < 1
         else "so it may or may not have paid"
     )
-    return f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, {verdict}."
+    return (
+        f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, "
+        f"{verdict}."
+    )
 
 
 def _power(arm: Arm) -> str:
@@ -73,7 +76,10 @@ def _power(arm: Arm) -> str:
 def _whom(findings: Findings) -> str:
     if not (targeting := findings.targeting):
         return "There is too little here to say on whom it pays."
-    plan = f"The expected gain passes the cost for {targeting.paying:,} of {targeting.customers:,} customers"
+    plan = (
+        f"The expected gain passes the cost for {targeting.paying:,} of {targeting.customers:,} "
+        "customers"
+    )
     if targeting.treated < targeting.paying:
         plan += f", of whom the budget reaches {targeting.treated:,}"
     if not (held := targeting.held_out):
@@ -86,7 +92,10 @@ def _whom(findings: Findings) -> str:
 def _random(findings: Findings) -> str:
     rule = "These are causal claims, which hold only under random assignment"
     if uneven := [name for name, one in findings.balance.items() if not one.balanced]:
-        return f"{rule}, and the arms differ in {', '.join(uneven[:3])}: unless the offer changed that, check how they were made."
+        return (
+            f"{rule}, and the arms differ in {', '.join(uneven[:3])}: unless the offer changed "
+            "that, check how they were made."
+        )
     checked = "the arms look alike" if findings.balance else "there was no column to check that by"
     return f"{rule}; {checked}."
 

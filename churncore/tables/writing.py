@@ -66,9 +66,12 @@ def _harmless(column: pa.Array) -> pa.Array:
 
 
 def _write_parquet(file: pa.NativeFile, schema: pa.Schema, batches: Batches) -> None:
-    # Probabilities and ids hardly repeat, so a dictionary for them only costs time.
+    # Probabilities and ids hardly repeat, so a dictionary for them only costs time. Nor do
+    # probabilities compress.
     labels = [field.name for field in list(schema)[1:] if field.type == pa.string()]
-    with pq.ParquetWriter(file, schema, use_dictionary=labels) as writer:
+    packed = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    options = {"compression": dict.fromkeys(packed, "snappy"), "write_statistics": schema.names[:1]}
+    with pq.ParquetWriter(file, schema, use_dictionary=labels, **options) as writer:
         for batch in batches:
             writer.write_batch(batch)
 
