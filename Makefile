@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/churncast demo
 
 test: $(VENV)/.tools $(STAND_INS)/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import pycox_job, table, timing
+from benchmarks import limits, pycox_job, table, timing
 from churncast import jobs
 from churncore.curves import bucket_names
 from churncore.request import Request
 
-TARGET = 2
+TARGET = 3
 SAME_NETWORK = {"members": 1, "hidden": [64, 64], "waves": 0, "ramps": 0}
 
 
@@ -64,8 +64,20 @@ def main() -> None:
         source = table.write(table.customers(rows), folder / "customers.parquet")
         sample = table.write(table.customers(20_000, seed=1), folder / "sample.parquet")
         peer = partial(with_pycox, pycox_job.network(), source, folder / "peer.parquet")
-        for title, model, target in (("64-64", SAME_NETWORK, TARGET), ("ensemble", {}, None)):
-            config = table.config(sample, folder / title, model=model, training={"epochs": 2})
+        single, ensemble = (
+            limits.products(rows, [48, 64, 64, 24]),
+            limits.products(rows, [176, 96, 48, 24], 8),
+        )
+        print(
+            f"reading alone: {limits.reading(source):.2f} s; the products alone: {single:.2f} s, "
+            f"ensemble {ensemble:.2f} s"
+        )
+        for title, trained_on, model, target in (
+            ("64-64", sample, SAME_NETWORK, TARGET),
+            ("default for this table", source, {}, 1),
+            ("default for 20,000 rows", sample, {}, 1),
+        ):
+            config = table.config(trained_on, folder / title, model=model, training={"epochs": 2})
             jobs.preprocess(config)
             output = str(folder / "ours.parquet")
             ours = partial(jobs.predict, jobs.train(config), str(source), output, Request())

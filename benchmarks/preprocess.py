@@ -13,12 +13,12 @@ from pathlib import Path
 import apache_beam as beam
 import tensorflow as tf
 
-from benchmarks import table, timing
+from benchmarks import limits, table, timing
 from churncast import jobs
 from churncore.runners import Runner
 
 REPEATS = 5
-TARGETS = {"parquet": 20, "csv": 10}
+TARGETS = {"parquet": 30, "csv": 10}
 COLUMNS = ["customer", "duration", "event", *table.NUMBERS, *table.CATEGORIES]
 
 
@@ -82,6 +82,10 @@ def main() -> None:
                 size = sum(file.stat().st_size for file in folder.glob("out/data/*/*"))
                 shutil.rmtree(config.output)
             print(f"each run, writing {size / 1e9:.2f} GB:", *(f"{time:.2f}" for time in times))
+            print(
+                f"reading alone: {limits.reading(source):.2f} s, writing: "
+                f"{limits.writing(size):.2f} s"
+            )
             ours = statistics.median(times)
             peer = timing.seconds(partial(row_by_row, source, folder / "b"))
             met.append(timing.verdict(f"from {suffix}", rows, ours, peer, target))

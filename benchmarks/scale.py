@@ -19,10 +19,12 @@ from preprocessor.first_pass import Job
 from preprocessor.logs import snapshot_table
 
 GIGABYTES = {"preprocess": 2, "train": 4, "predict": 2}
-LOG = (
-    "data: "
-    f"{source: log.csv, id: customer, transactions: {time: date, amount: amount, window: 240, step: 30}}"
-)
+LOG = """\
+data:
+  source: log.csv
+  id: customer
+  transactions: {time: date, amount: amount, window: 240, step: 30}
+"""
 
 
 def stages(name: str) -> dict[str, Usage]:

@@ -1,4 +1,4 @@
-"""Tables of several shapes, on which no default was chosen: `python -m benchmarks.shapes NAME DIR`."""
+"""Tables on which no default was chosen: `python -m benchmarks.shapes NAME DIR`."""
 
 import sys
 from dataclasses import dataclass

@@ -7,14 +7,14 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import pycox_job, table, timing
+from benchmarks import limits, pycox_job, table, timing
 from churncast import jobs
 from churncore.config import Learning
 from trainer.fit import Fit
 from trainer.team import Team
 from trainer.training import choose_threads, read_splits
 
-TARGET = 3
+TARGET = 5
 EPOCHS = 5
 NETWORK = {"members": 1, "hidden": [64, 64], "waves": 0, "dropout": 0}
 TRAINING = {"batch_size": 1024, "epochs": EPOCHS + 1, "early_stopping": False}
@@ -40,6 +40,7 @@ def main() -> None:
         splits = read_splits(f"{name}/data", summary, Team())
         print(f"reading the records, once: {time.perf_counter() - started:.1f} s")
 
+    print(f"the products alone: {limits.products(rows, [48, 64, 64, 24], training=True):.2f} s")
     frame = customers.to_pandas()
     data = pycox_job.features(frame), pycox_job.targets(frame)
     peer = partial(pycox_job.network().fit, *data, batch_size=1024, epochs=1, verbose=False)

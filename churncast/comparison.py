@@ -34,6 +34,7 @@ from churncore.observations import Observations
 from churncore.request import Request
 from churncore.schema import ID, Schema, Stored
 from serving.inputs import Source
+from serving.observing import observe_table
 
 if TYPE_CHECKING:
     from serving.network import Network
@@ -87,8 +88,6 @@ class Followed:
 
 def follow(network: "Network", source: Source, request: Request, horizon: float) -> Followed:
     """Read an input with its outcomes. A log is looked at a few horizons before its end."""
-    from serving.in_memory import observe_table
-
     back = [0, *(round(np.ceil(horizon)) * (1 + step) for step in range(MOST_MOMENTS))]
     with opened(source, network.manifest.table, request, back) as table:
         customers, reasons = observe_table(table, labelled=True)

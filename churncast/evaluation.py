@@ -86,7 +86,10 @@ def evaluate(
     manifest, cap = network.manifest, questions.cap or CAP
     schema = manifest.table
     importance = permutation_importance(network, validation, questions.seed) if validation else {}
-    segments, rivals = _segments(manifest, importance, questions.segments), Rivals(train, manifest)
+    segments, rivals = (
+        choose_segments(manifest, importance, questions.segments),
+        Rivals(train, manifest),
+    )
     scored = _scored(network, test, rivals, segments)
     curves = Curves.on_grid(manifest.intervals, scored.log_survival)
     chosen_on = Cohort.of(validation, schema) if validation else None
@@ -126,7 +129,7 @@ def evaluate(
     )
 
 
-def segment_features(manifest: Manifest, names: Sequence[str]) -> list[Feature]:
+def _named(manifest: Manifest, names: Sequence[str]) -> list[Feature]:
     """The features that a config names as segments."""
     categories = {f.name: f for f in manifest.table.features if f.kind == "category"}
     for name in (name for name in names if name not in categories):
@@ -135,7 +138,7 @@ def segment_features(manifest: Manifest, names: Sequence[str]) -> list[Feature]:
     return [categories[name] for name in names]
 
 
-def _segments(
+def choose_segments(
     manifest: Manifest, importance: dict[str, float], asked: Sequence[str] | None
 ) -> dict[Feature, list[str]]:
     """The features to break the scores down by, each with its commonest values."""
@@ -144,7 +147,7 @@ def _segments(
     }
     short = [feature for feature, own in values.items() if 1 < len(own) <= _VALUES_IN_A_SEGMENT]
     short.sort(key=lambda feature: -importance.get(feature.name, 0))
-    chosen = short[:_SEGMENTS] if asked is None else segment_features(manifest, asked)
+    chosen = short[:_SEGMENTS] if asked is None else _named(manifest, asked)
     return {feature: values[feature][:_VALUES_IN_A_SEGMENT] for feature in chosen}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from churncast.actions import ACTIONS, PLAN, Plan, choose_customers
 from churncast.baselines import baseline_of
 from churncast.decisions.rules import Costs
-from churncast.evaluation import METRICS, Metrics, Questions, segment_features
+from churncast.evaluation import METRICS, Metrics, Questions, choose_segments
 from churncast.evaluation import evaluate as evaluate_network
 from churncast.inputs import checked_horizon, request_for
 from churncast.promotions.model import is_promotion_model
@@ -103,7 +103,7 @@ def train(config: Config) -> str:
     records, folders = storage.join(config.output, "data"), Folders.within(config.output)
     with locked(config.output):
         summary = read_summary(records, config)
-        segment_features(summary.manifest(), config.segments or ())
+        choose_segments(summary.manifest(), {}, config.segments)
         if config.decision and config.decision.horizon:
             checked_horizon(config.decision.horizon, summary.manifest(), "decision.horizon")
 
@@ -272,12 +272,7 @@ def _costs(config: Config, plan: Plan | None) -> Costs | None:
 def _mixed(config: Config) -> list[str]:
     """The segments whose mix a plan shows."""
     manifest = read_manifest(Folders.within(config.output).model)
-    short = [
-        f.name
-        for f in manifest.table.features
-        if 1 < len(manifest.statistics.categories.get(f.key, ())) <= 12
-    ]
-    return short[:2] if config.segments is None else config.segments
+    return [feature.name for feature in choose_segments(manifest, {}, config.segments)]
 
 
 def _plan(config: Config) -> Plan | None:

@@ -27,9 +27,10 @@ from churncore.tables.joined import Lookup
 from churncore.tables.parts import Part
 from churncore.values.numbers import is_numeric
 from preprocessor.steps import prepare
-from serving.in_memory import observe_table, predict_table
+from serving.in_memory import predict_table
 from serving.inputs import Input, Source, read_input
 from serving.network import Network, load_network
+from serving.observing import observe_table
 from serving.surprises import count_surprises, describe
 from trainer.dataset import from_observations
 from trainer.export import build_scorer, export

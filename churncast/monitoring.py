@@ -23,6 +23,7 @@ from churncore.request import Request
 from churncore.schema import Stored
 from churncore.transactions.snapshots import GROWING
 from serving.inputs import Source
+from serving.observing import observe_table
 
 if TYPE_CHECKING:
     from serving.network import Network
@@ -82,7 +83,6 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
         )
     tables = Source.at(source, customers, schema, None)
 
-    from serving.in_memory import observe_table
     from serving.network import load_network
 
     network = load_network(folder, manifest)

@@ -25,6 +25,7 @@ from churncore.schema import ID, Feature, Schema
 from churncore.tables.parts import Rows
 from churncore.values.text import as_category
 from serving.inputs import Input, with_numbers
+from serving.observing import observe_rows, over_rows
 
 if TYPE_CHECKING:
     from serving.network import Network
@@ -104,8 +105,6 @@ def _periods(curves: Curves, tenure: Floats, lifetime: Lifetime, manifest: Manif
 
 
 def _active(table: Input, decision: Decision, segments: Sequence[str]) -> Observations:
-    from serving.in_memory import observe_rows, over_rows
-
     numbers = decision.columns
     for name in (
         name

@@ -10,7 +10,7 @@ import numpy as np
 from churncore import storage
 from churncore.draws import draws
 from churncore.errors import ChurncastError
-from churncore.manifest import Folders, Manifest, SplitName, Summary, read_manifest
+from churncore.manifest import Folders, Manifest, SplitName, Summary, cut_short, read_manifest
 from churncore.observations import Observations, concatenate
 from churncore.schema import ID
 
@@ -59,8 +59,12 @@ class Trained:
         """A whole split."""
         from serving.record_files import read_records
 
+        missing = self.summary.splits[split].rows
         for some in read_records(self.summary.paths(self.records, split), self.manifest.table):
+            missing -= len(some)
             yield like_everyone(some, self.manifest)
+        if missing:
+            raise cut_short(self.records, split)
 
     def sample(self, split: SplitName) -> Observations | None:
         """A split, or enough of it. An empty one gives None."""

@@ -6,6 +6,7 @@ import io
 import logging
 import os
 import re
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -94,8 +95,12 @@ def command() -> Iterator[None]:
     # again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    # A scheduler's SIGTERM then clears up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
     except (ChurncastError, MissingExtraError, OSError) as error:
-        print(printable(str(error)), file=sys.stderr)
+        full = "No space left" in str(error)
+        cure = "\nThe disk of the output, or of temporary files, is full. Free it, and run again."
+        print(printable(str(error)) + cure * full, file=sys.stderr)
         raise SystemExit(2) from None

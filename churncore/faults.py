@@ -41,6 +41,13 @@ class FaultCounts:
             tail = [f"They are listed in {listed_in}."] if listed_in else []
             raise ChurncastError("\n".join([head, *self.explained(), *tail]))
 
+    def refuse_if_all(self, rows: int, source: str) -> None:
+        """Stop if there is not one row to score."""
+        if not rows:
+            raise ChurncastError(f"{source} has no rows.")
+        if self.counts.total() == rows:
+            raise ChurncastError("\n".join(["No row can be scored.", *self.explained()]))
+
     def explained(self) -> list[str]:
         """A line on each of the commonest mistakes."""
         commonest = self._mistakes.most_common(_REASONS_SHOWN)

@@ -71,6 +71,8 @@ class Manifest(Stored):
     losses: list[tuple[float, float | None]] = []
     """For each epoch: on the rows trained on, and on those held out."""
     baseline: Baseline | None = None
+    network: str | None = None
+    """The SavedModel's checksum, so that files of two trainings never pass for one model."""
 
     @property
     def identity(self) -> str:
@@ -190,10 +192,27 @@ def read_summary(folder: str, config: Config | None = None) -> Summary:
     return summary.model_copy(update={"horizons": config.horizons, "threshold": config.threshold})
 
 
+def cut_short(folder: str, split: SplitName) -> ChurncastError:
+    """The error for records that are not those that their summary counts."""
+    return ChurncastError(
+        f"The {split} records in {folder} are damaged or cut short. Run `churncast preprocess` "
+        "again."
+    )
+
+
 def read_manifest(folder: str) -> Manifest:
     """The manifest of a model folder."""
     cure = "Give the `model` folder that `churncast train` or `churncast run` wrote."
     return read_stored(Manifest, storage.join(folder, MANIFEST), MODEL_FORMAT, cure)
+
+
+def network_checksum(saved_model: str) -> str:
+    """From the two small files that hold checksums of the graph and of the weights."""
+    digest = hashlib.sha256()
+    for name in ("fingerprint.pb", "variables/variables.index"):
+        with storage.open_file(storage.join(saved_model, name)) as file:
+            digest.update(file.read())
+    return digest.hexdigest()[:16]
 
 
 def model_at(path: str) -> tuple[str, Manifest]:

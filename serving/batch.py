@@ -103,7 +103,7 @@ def _score(
 
 
 def _publish(account: Account, table: Input | None, job: Job) -> Draft:
-    account.refuse_if_empty(job.source)
+    account.unscored.refuse_if_all(account.rows, job.source)
     job.destination.write(account.pieces)
     if isinstance(job.request, WithOutlook) and account.outlook:
         write_whole(job.request.outlook, as_json(account.outlook))

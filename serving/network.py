@@ -12,7 +12,7 @@ from churncore import storage
 from churncore.arrays import Floats, Ints
 from churncore.curves import Curves
 from churncore.errors import ChurncastError
-from churncore.manifest import SAVED_MODEL, Manifest
+from churncore.manifest import SAVED_MODEL, Manifest, network_checksum
 from churncore.observations import Observations
 from churncore.schema import Feature
 from churncore.scorer import BLOCK_ROWS, BLOCKS, Scorer
@@ -80,25 +80,22 @@ class Network:
 
 def load_network(folder: str, manifest: Manifest) -> Network:
     """The network in a model folder."""
-    return Network(load_saved(folder), manifest)
+    return Network(load_saved(folder, manifest.network), manifest)
 
 
-def load_saved(folder: str) -> Any:
-    """A folder's SavedModel. A process loads each one once."""
+def load_saved(folder: str, checksum: str | None) -> Any:
+    """A folder's SavedModel, if it is the one with this checksum. A process loads each one once."""
     saved = storage.join(folder, SAVED_MODEL)
     try:
-        # These two small files hold checksums of the graph and of the weights.
-        checksums = []
-        for name in ("fingerprint.pb", "variables/variables.index"):
-            with storage.open_file(storage.join(saved, name)) as file:
-                checksums.append(file.read())
-        return _loaded(saved, tuple(checksums))
+        if checksum in (None, found := network_checksum(saved)):
+            return _loaded(saved, found)
     except Exception as error:  # TensorFlow and protobuf have no common type for a bad file.
         raise ChurncastError(f"{saved} is damaged or missing. Train the model again.") from error
+    raise ChurncastError(f"{saved} is damaged: it is not this manifest's. Train the model again.")
 
 
 @lru_cache(maxsize=2)
-def _loaded(saved: str, _checksums: tuple[bytes, ...]) -> Any:
+def _loaded(saved: str, _checksum: str) -> Any:
     with storage.mirrored(saved) as (local, _):
         return tf.saved_model.load(local)
 

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncore.errors import ChurncastError
 from churncore.faults import FaultCounts
 from churncore.manifest import Manifest
 from churncore.observations import Observations, observe, typed_ids
@@ -43,13 +42,6 @@ class Account:
             self.pieces + other.pieces,
             _sum(self.outlook, other.outlook),
         )
-
-    def refuse_if_empty(self, source: str) -> None:
-        """Stop if there is not one prediction to give."""
-        if not self.rows:
-            raise ChurncastError(f"{source} has no rows.")
-        if self.unscored.counts.total() == self.rows:
-            raise ChurncastError("\n".join(["No row can be scored.", *self.unscored.explained()]))
 
     def notes(self, manifest: Manifest) -> Iterator[str]:
         """What the user should know about the predictions."""

@@ -29,7 +29,10 @@ def read_records(files: Sequence[str], schema: Schema, every: int = 1) -> Iterat
         try:
             yield from ordered_map(lambda some: parse_records(some, schema, files[0]), batches)
         except tf.errors.OpError as error:
-            raise ChurncastError(f"{files[0]} cannot be read as records: {_cause(error)}") from None
+            raise ChurncastError(
+                f"{files[0]}{', or a file after it,' * (len(files) > 1)} cannot be read as "
+                f"records: {_cause(error)}\nIf it is cut short, run `churncast preprocess` again."
+            ) from None
 
 
 def sample_records(

@@ -1,43 +1,92 @@
+"""Every example in the docs runs, but for those that need Google Cloud, which are only checked."""
+
+import json
 import re
+import runpy
+import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
-from pydantic import BaseModel
+from fastapi.testclient import TestClient
+from typer.main import get_command
+from typer.testing import CliRunner
 
-from churncore import config
-from churncore.config_file import load_config
+from churncast.cli import app
+from churncore.config import Config, PromotionJob
+from churncore.manifest import model_at
+from serving.http import build_app
+from serving.network import load_network
 
 ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_python_page_runs(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    for name in ("customers.csv", "next_month.csv"):
+        shutil.copy(ROOT / "configs/data/subscriptions.csv", tmp_path / name)
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(blocks("docs/python.md", "python")), names)
-    assert names["search"].best_score_ > 0.55
-
-
-def test_the_readmes_config_is_valid(tmp_path):
-    (tmp_path / "churn.yaml").write_text(blocks("README.md", "yaml")[0])
-    assert load_config(tmp_path / "churn.yaml").horizons == [30, 90]
-
-
-def test_the_config_page_shows_the_default_search_space():
-    shown = yaml.safe_load(blocks("docs/config.md", "yaml")[0])
-    assert config.Tuning(**shown["tuning"]) == config.Tuning()
 
 
 @pytest.mark.parametrize(
-    "section",
-    [s for s in vars(config).values() if isinstance(s, type) and issubclass(s, BaseModel)],
+    ("page", "results"),
+    [
+        ("README.md", ["runs/churn/report.html", "runs/churn/actions.csv", "scores.csv"]),
+        ("docs/transactions.md", ["runs/churn/windows.png", "runs/churn/churned.csv"]),
+        ("docs/promotions.md", ["runs/offers/customers.csv"]),
+    ],
 )
-def test_the_config_page_names_every_key(section):
-    page = (ROOT / "docs/config.md").read_text()
-    assert [key for key in section.model_fields if not re.search(rf"[`. {{]{key}[`.:]", page)] == []
+def test_the_commands_run(page, results):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        command, _, file = line.partition("  #")[0].partition(" > ")
+        program, *arguments = shlex.split(command)
+        if program == "churncast":
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+        else:
+            assert program in ("echo", "make", "source")
+        if file:
+            Path(file.strip()).write_text(arguments[0] if program == "echo" else result.stdout)
+    assert all(Path(result).stat().st_size > 100 for result in results)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+)
+def test_the_python_runs(page):
+    names = {"customers": pd.read_csv("customers.csv")}
+    exec("\n".join(blocks(page, "python")), names)
+    assert page.name != "python.md" or names["search"].best_score_ > 0.55
+
+
+def test_the_http_request_is_answered():
+    body = json.loads(blocks("docs/commands.md", "sh")[0].split("'")[1])
+    client = TestClient(build_app(load_network(*model_at(str(ROOT / "tests/formats/1")))))
+    assert 0 < client.post("/predict", json=body).json()["predictions"][0]["churn_30"] < 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_configs_are_valid_and_commands_and_links_exist(page):
+    data = {"source": "t.csv", "durations": {"duration": "t", "event": "e"}}
+    for values in map(yaml.safe_load, blocks(page, "yaml")):
+        (PromotionJob if "promotions" in values else Config)(**{"data": data} | values)
+    text = page.read_text()
+    assert set(re.findall(r"`churncast ([a-z]+)", text)) <= get_command(app).commands.keys()
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert target.exists()
+        assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
+
+
+def test_the_config_page_is_written_from_the_models():
+    page = runpy.run_path(str(ROOT / "docs/config_page.py"))["page"]()
+    assert (ROOT / "docs/config.md").read_text() == page, "run `make docs`"

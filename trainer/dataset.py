@@ -10,15 +10,14 @@ import tensorflow as tf
 from churncore import storage
 from churncore.arrays import Floats
 from churncore.console import progress
-from churncore.errors import ChurncastError
 from churncore.labels import build_labels
-from churncore.manifest import Manifest, SplitName, Summary
+from churncore.manifest import Manifest, SplitName, Summary, cut_short
 from churncore.observations import Observations
 from churncore.parallel import ordered_map
 from churncore.records import feature_fields
 from churncore.schema import EVENT, ID, LABELS
 from trainer.chunks import Chunk, Tensors, shuffled
-from trainer.encoding import Coding
+from trainer.encoding import Coding, as_tensors
 from trainer.team import Team
 
 _RECORDS_AT_ONCE = 2048
@@ -107,9 +106,7 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
     coding, keys = Coding(manifest), [ID, *feature_fields(manifest.table)]
 
     def block(some: Observations) -> Block:
-        features = {
-            key: tf.constant(some.batch[key].to_numpy(zero_copy_only=False)) for key in keys
-        }
+        features = as_tensors(some, keys)
         labels = build_labels(some.entry, some.duration, some.event, manifest.intervals)
         return _packed(
             coding, features | {LABELS: labels, EVENT: some.event.astype(int)}, manifest.weights
@@ -149,7 +146,4 @@ def from_records(folder: str, summary: Summary, split: SplitName, team: Team) ->
         with storage.local_copies(files[team.index :: team.size] if by_file else files) as paths:
             return _gathered(blocks(paths), rows, manifest, team)
     except (tf.errors.OpError, ValueError, FileNotFoundError) as error:
-        raise ChurncastError(
-            f"The {split} records in {folder} are damaged or cut short. "
-            "Run `churncast preprocess` again."
-        ) from error
+        raise cut_short(folder, split) from error

@@ -18,7 +18,7 @@ from churncore.console import progress
 from churncore.manifest import Manifest
 from churncore.observations import Observations
 from churncore.records import feature_fields
-from trainer.encoding import CategoryEncoding, Coding, NumberEncoding
+from trainer.encoding import CategoryEncoding, Coding, NumberEncoding, as_tensors
 from trainer.tracing import traced
 
 _FOLDS, _HIDDEN, _RAMPS = 4, 16, 3
@@ -97,11 +97,7 @@ class _Trainer:
         self._categories = CategoryEncoding(
             [statistics.categories[key] for key in schema.keys("category")]
         )
-        features = {
-            f.key: tf.constant(rows.batch[f.key].to_numpy(zero_copy_only=False))
-            for f in schema.features
-        }
-        self._coded = self.coding.call(features)
+        self._coded = self.coding.call(as_tensors(rows, feature_fields(schema)))
         self.folds = np.random.default_rng(seed).integers(_FOLDS, size=customers.max() + 1)[
             customers
         ]

@@ -1,6 +1,6 @@
 """Keras layers that turn raw features into the network's inputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 import keras
@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from churncore.manifest import Manifest
+from churncore.observations import Observations
 from churncore.statistics import NumberStatistics
 from churncore.values.flags import NO, YES
 
@@ -87,6 +88,11 @@ class CategoryLookup(keras.layers.Layer):
     @staticmethod
     def _plain(text: tf.Tensor) -> tf.Tensor:
         return tf.strings.lower(tf.strings.strip(text), encoding="utf-8")
+
+
+def as_tensors(rows: Observations, keys: Iterable[str]) -> dict[str, tf.Tensor]:
+    """Some columns as `Coding` takes them."""
+    return {key: tf.constant(rows.batch[key].to_numpy(zero_copy_only=False)) for key in keys}
 
 
 class Coding(keras.layers.Layer):

@@ -9,10 +9,11 @@ import tensorflow as tf
 
 from churncore import storage
 from churncore.drafts import drafting
-from churncore.manifest import MANIFEST, SAVED_MODEL, Manifest, as_json
+from churncore.manifest import MANIFEST, SAVED_MODEL, Manifest, as_json, network_checksum
 from churncore.records import OUTCOME_FIELDS, feature_fields
-from churncore.schema import ID
+from churncore.schema import ID, Stored
 from churncore.scorer import BLOCK_ROWS, BLOCKS
+from trainer.logs import writing
 from trainer.network import HazardNetwork, log_survival, member_log_survival, rates, recalibrated
 from trainer.tracing import traced
 
@@ -59,17 +60,26 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
 def export(scorer: Any, manifest: Manifest, folder: str) -> None:
     """Write a model folder, from a scorer that was built or loaded."""
     signatures = {"serving_default": scorer.from_features, "examples": scorer.from_examples}
-    save_module(scorer, signatures, folder, MANIFEST, as_json(manifest))
+
+    def described(checksum: str) -> Manifest:
+        return manifest.model_copy(update={"network": checksum})
+
+    save_module(scorer, signatures, folder, MANIFEST, described)
 
 
 def save_module(
-    module: Any, signatures: dict[str, Any], folder: str, index: str, text: str
+    module: Any,
+    signatures: dict[str, Any],
+    folder: str,
+    index: str,
+    described: Callable[[str], Stored],
 ) -> None:
-    """Write a folder of a SavedModel and the JSON file that describes it."""
-    with drafting(folder) as draft, tempfile.TemporaryDirectory() as local:
+    """Write a folder of a SavedModel, and of the JSON that describes it given its checksum."""
+    with drafting(folder) as draft, tempfile.TemporaryDirectory() as local, writing(local):
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, local, signatures, options)
         storage.copy_folder(local, storage.join(draft.folder, SAVED_MODEL))
+        text = as_json(described(network_checksum(local)))
         storage.write_text(storage.join(draft.folder, index), text)
         draft.publish_folder(storage.files_in(draft.folder), index)
 

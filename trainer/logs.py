@@ -11,21 +11,33 @@ from trainer.fit import Epoch
 
 
 @contextmanager
+def writing(folder: str) -> Iterator[None]:
+    """TensorFlow's failure to write, as the error that any other would be."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        cause = error.message.partition("[Op:")[0].rpartition(";")[2].strip().partition("\n")[0]
+        raise OSError(f"{folder} cannot be written: {cause}") from None
+
+
+@contextmanager
 def tensorboard(folder: str) -> Iterator[Callable[[Epoch], None]]:
     """Give a function that logs an epoch. Each training gets a folder of its own."""
     run = storage.join(folder, datetime.now(UTC).strftime("%Y%m%d-%H%M%S"))
     with storage.mirrored(run) as (local, upload):
-        writer = tf.summary.create_file_writer(local)
+        with writing(local):
+            writer = tf.summary.create_file_writer(local)
 
         def log(epoch: Epoch) -> None:
-            with writer.as_default(step=epoch.number):
+            with writing(local), writer.as_default(step=epoch.number):
                 tf.summary.scalar("loss/train", epoch.loss)
                 if epoch.held_out_loss is not None:
                     tf.summary.scalar("loss/held_out", epoch.held_out_loss)
-            writer.flush()
+                writer.flush()
             upload()
 
         try:
             yield log
         finally:
-            writer.close()
+            with writing(local):
+                writer.close()

@@ -133,7 +133,7 @@ class Steps:
         return list(zip(counts, picks, strict=True))
 
     def _lane(self, network: HazardNetwork, optimizer: keras.optimizers.Optimizer) -> Any:
-        """A compiled call that takes weights, makes some steps, and gives the losses and weights."""
+        """A compiled call that takes weights, makes steps, and gives the losses and weights."""
         trained = [weight for weight in network.trainable_weights if 0 not in weight.shape]
         optimizer.build(trained)
         # Calls that share a variable wait for each other, so each lane has masks of its own.

@@ -25,6 +25,7 @@ from churncore.values.dates import date_format_of, date_of, parse_dates
 from churncore.values.numbers import parse_numbers
 from churncore.values.text import as_text
 from serving.inputs import Source
+from serving.observing import observe_table
 
 _OUTCOME = "(time since the contact)", "(event)"
 
@@ -33,8 +34,6 @@ def read_campaign(
     settings: Promotions, manifest: Manifest, source: Source, date_format: str | None
 ) -> tuple[Experiment, Promotions]:
     """The experiment, whose outcome is not churning, and the settings that the list gives it."""
-    from serving.in_memory import observe_table
-
     assert settings.actions is not None
     schema, parts = manifest.table, open_source(settings.actions)
     if (name := schema.columns.id) is None:

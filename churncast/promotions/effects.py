@@ -76,7 +76,7 @@ class Contrast:
         return self.mean(values, True) - self.mean(values, False)
 
     def estimate(self, figure: Linear, score: bool = True) -> Estimate:
-        """With the score interval, which is Student's where the arms are equal or nothing is skewed."""
+        """With the score interval, which is Student's for equal arms or where nothing is skewed."""
         square = stdtrit(self._freedom, 1 - LEVEL / 2) ** 2
         shift = square * self._growth(figure) / 2 if score else 0
         margin = np.sqrt(shift**2 + square * self._error(figure) ** 2)

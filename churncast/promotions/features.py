@@ -18,6 +18,7 @@ from churncore.schema import Feature, Stored
 from churncore.tables.parts import Part
 from preprocessor.steps import prepare
 from serving.inputs import Source, read_input
+from serving.observing import observe_table
 
 _FALSE_ALARMS = 0.01
 _GIVES_AWAY = "its values pick out"
@@ -78,8 +79,6 @@ def observed(
     parts: list[Part], manifest: Manifest, request: Request
 ) -> tuple[Observations, pa.Array]:
     """A table's features, and why a row's cannot be read. Such a cell counts as missing."""
-    from serving.in_memory import observe_table
-
     return observe_table(read_input(Flow(), Source(parts), manifest.table, request), labelled=False)
 
 

@@ -8,7 +8,7 @@ from churncast.promotions import targeting
 from churncast.promotions.campaign import read_campaign
 from churncast.promotions.experiment import Experiment, arm_named, read_experiment
 from churncast.promotions.features import Features, read_features
-from churncast.promotions.model import INDEX, MODEL
+from churncast.promotions.model import MODEL
 from churncast.promotions.results import Findings, read_arm
 from churncast.promotions.targeting import FEWEST_IN_AN_ARM, TEST, Targets, splits_of
 from churncore import storage
@@ -57,17 +57,7 @@ def run(config: PromotionJob | Given) -> Measured:
 
         page, model = report.page(findings), None
         if targets and targets.model:
-            from trainer.export import save_module
-
-            model = storage.join(job.output, MODEL)
-            network = targets.model.network
-            save_module(
-                network,
-                {"serving_default": network.from_features},
-                model,
-                INDEX,
-                as_json(targets.model.response),
-            )
+            targets.model.save(model := storage.join(job.output, MODEL))
         else:
             withdraw(storage.join(job.output, MODEL))
         table = (
@@ -82,7 +72,7 @@ def run(config: PromotionJob | Given) -> Measured:
 
 
 def _read(job: PromotionJob) -> tuple[Experiment, Experiment | None, Promotions]:
-    """The experiment, any held-out table, and the settings with what a campaign's list has decided."""
+    """The experiment, any held-out table, and the settings that a campaign's list completes."""
     settings, project = job.promotions, job.cloud.project
     if settings.actions:
         manifest = model_at(job.output)[1]

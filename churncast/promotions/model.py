@@ -36,6 +36,8 @@ class Response(Stored):
     scores: list[float]
     returns: list[float]
     """At each of `scores`: the extra outcome for each unit of cost, as held-out rows showed it."""
+    network: str | None = None
+    """The SavedModel's checksum."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,17 @@ class PromotionModel:
         }
         return pa.table(columns | {"treat": (found.gain > 0) & ~unread, "note": reasons})
 
+    def save(self, folder: str) -> None:
+        """Write the folder that `load` and `churncast predict` take."""
+        from trainer.export import save_module
+
+        def described(checksum: str) -> Response:
+            return self.response.model_copy(update={"network": checksum})
+
+        save_module(
+            self.network, {"serving_default": self.network.from_features}, folder, INDEX, described
+        )
+
     def forecast(self, rows: Observations) -> Forecast:
         """From features."""
         from serving.effects import score_and_cost
@@ -107,4 +120,4 @@ def load(path: str | os.PathLike[str]) -> PromotionModel:
 
     from serving.network import load_saved
 
-    return PromotionModel(response, load_saved(folder))
+    return PromotionModel(response, load_saved(folder, response.network))

@@ -22,6 +22,7 @@ def test_the_demo_runs_without_the_libraries_noise(tmp_path, python):
     result = python("-m", "churncast", "demo", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "Kaplan-Meier" in result.stdout
+    assert "churncast-demo/report.html" in result.stdout
     ours = ("Simulated", "The data is as of", "Training", "Predictions are as of", "'city' has")
     assert [line for line in result.stderr.splitlines() if not line.startswith(ours)] == []
     assert len(pd.read_csv(tmp_path / "churncast-demo/predictions.csv")) == 20_000
@@ -63,12 +64,25 @@ def test_a_fault_inside_the_pipeline_is_a_few_plain_lines(trained, tmp_path, pyt
     assert "while running" not in result.stderr
 
 
-@pytest.mark.parametrize("name", ["subscriptions.yaml", "durations.yaml"])
+@pytest.mark.parametrize("name", ["subscriptions.yaml", "durations.yaml", "transactions.yaml"])
 def test_each_example_config_runs_stage_by_stage(tmp_path, name):
     config = shutil.copytree(CONFIGS, tmp_path / "configs") / name
     for stage, printed in (("preprocess", "events"), ("train", "model"), ("evaluate", "Brier")):
         result = CliRunner().invoke(app, [stage, str(config)], catch_exceptions=False)
         assert printed in result.stdout
+
+
+def test_the_example_experiment_runs(tmp_path):
+    config = shutil.copytree(CONFIGS, tmp_path / "configs") / "promotions.yaml"
+    result = CliRunner().invoke(app, ["promotions", str(config)], catch_exceptions=False)
+    assert "raised spend" in result.stdout
+
+
+def test_compare_and_monitor_print_their_layers(trained):
+    model, source = str(trained / "out"), str(trained / "customers.csv")
+    for arguments, printed in ((["compare", model], "Portfolio"), (["monitor"], "have matured")):
+        result = CliRunner().invoke(app, [*arguments, model, source], catch_exceptions=False)
+        assert (result.exit_code, printed in result.stdout) == (0, True)
 
 
 def test_a_missing_extra_is_one_line(python):

@@ -4,6 +4,7 @@ import pytest
 from lifelines import CoxPHFitter
 
 import churncast
+from trainer import chunks, recipe
 
 TIMES = {"duration": "tenure", "event": "left"}
 AS_OF = pd.Timestamp("2024-12-31")
@@ -117,3 +118,21 @@ def test_an_edge_far_past_the_data_does_not_lower_the_risk(random, grid):
     old = pd.DataFrame({"tenure": [300, 400, 1000]})
     risks = churncast.fit(frame, **TIMES, **grid).predict(old, horizons=[30]).churn_30
     assert risks.tolist() == pytest.approx([1 - np.exp(-0.1)] * 3, abs=0.02)
+
+
+def test_two_lanes_learn_the_truth_and_chunks_on_disk_give_the_same_model(random, monkeypatch):
+    x = random.normal(size=40_000)
+    table = censored(random.exponential(50 * np.exp(-x)), random.uniform(1, 100, len(x)), x=x)
+    new = pd.DataFrame({"x": [-1.0, 0.0, 1.0]})
+    monkeypatch.setattr(recipe, "_ROWS_FOR_TWO_LANES", 0)
+    monkeypatch.setattr(chunks, "_CHUNK_BYTES", 1 << 20)
+
+    def survival():
+        return churncast.fit(
+            table, model={"members": 1}, training={"epochs": 12}, **TIMES
+        ).survival(new, [25])[:, 0]
+
+    in_memory = survival()
+    assert in_memory == pytest.approx(np.exp(-0.5 * np.exp(new.x)), abs=0.015)
+    monkeypatch.setattr(chunks, "_MOST_BYTES_HELD", 0)
+    assert (survival() == in_memory).all()
