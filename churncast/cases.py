@@ -1,9 +1,11 @@
 """What people act on, as cases to score: a customer active at some moment, and what followed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
+from churncast.decisions.bootstrap import Resampling
 from churncast.decisions.censoring import followed
 from churncast.decisions.scores import Scores
 from churncore.arrays import Bools, Floats, Ints
@@ -36,7 +38,8 @@ class Cases:
 
     def where(self, mask: Bools) -> "Cases":
         """The cases that the mask picks."""
-        return Cases(self.horizon, *(values[mask] for values in list(vars(self).values())[1:]))
+        rows = np.flatnonzero(mask)
+        return Cases(self.horizon, *(getattr(self, field.name)[rows] for field in fields(self)[1:]))
 
     def risk(self, curves: Curves, schema: Schema) -> Floats:
         """`churn_<h>` as it would have been given at the time, from the observations' curves."""
@@ -46,7 +49,11 @@ class Cases:
 
     def scored(self, score: Floats) -> Scores:
         """These cases with some model's scores."""
-        return Scores(self.churned, np.asarray(score, float), self.weight, self.customers)
+        return Scores(self.churned, np.asarray(score, float), self.weight, self._resampling)
+
+    @cached_property
+    def _resampling(self) -> Resampling:
+        return Resampling.of(self.customers)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -34,9 +35,11 @@ class Slicing:
 
     def of(self, cases: Scores) -> Iterator[tuple[str, Scores]]:
         """The slices that hold any case."""
-        for code, name in enumerate(self.names):
-            if (inside := self.codes == code).any():
-                yield name, cases.where(inside)
+        return ((name, cases.take(rows)) for name, rows in self._rows.items() if len(rows))
+
+    @cached_property
+    def _rows(self) -> dict[str, Ints]:
+        return {name: np.flatnonzero(self.codes == code) for code, name in enumerate(self.names)}
 
 
 class RankedSlice(Stored):

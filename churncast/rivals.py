@@ -30,7 +30,7 @@ class Plain:
 
     def staying(self, since: Floats, until: Floats | float) -> Floats:
         """The chance of no event up to one time, for those who had none up to an earlier one."""
-        before = np.where(since > 0, self.curve(since), 1)
+        before = np.where(since > 0, self.curve(since), 1) if since.any() else np.ones(len(since))
         after = np.broadcast_to(self.curve(until), before.shape)
         return np.divide(after, before, out=np.zeros(len(before)), where=before > 0).clip(0, 1)
 

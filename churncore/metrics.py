@@ -61,8 +61,9 @@ def brier_scores(
     if not ((predicted >= 0) & (predicted <= 1)).all():
         raise ChurncastError("survival must be between 0 and 1.")
     known = None if censor_time is None else as_numbers(censor_time, "censor_time", len(durations))
-    observed = censoring_curve(durations - entries, events)
-    until_end = observed(durations - entries)
+    if known is None:
+        observed = censoring_curve(durations - entries, events)
+        until_end = observed(durations - entries)
 
     def score(time: float, estimate: Floats) -> float:
         left = events & (durations <= time)

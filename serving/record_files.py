@@ -16,7 +16,7 @@ from churncore.records import OUTCOME_FIELDS, feature_fields
 from churncore.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Schema
 from churncore.values.text import as_category
 
-_RECORDS_AT_ONCE = 16_384
+_RECORDS_AT_ONCE = 8192
 _FEWEST_FILES = 12
 
 

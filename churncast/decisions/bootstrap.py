@@ -50,9 +50,9 @@ class Resampling:
 
     @classmethod
     def of(cls, customers: Ints) -> "Resampling":
-        """From each row's customer, numbered from 0."""
+        """From each row's customer, numbered from 0. A customer's rows are resampled together."""
         present = np.bincount(customers) > 0
-        size = min(int(present.sum()), _GROUPS)
+        size = int(np.clip(present.sum(), 1, _GROUPS))
         groups = np.zeros(len(present), np.int64)
         groups[present] = np.random.default_rng(0).permutation(int(present.sum())) % size
         return cls(groups[customers], _counts(size))

@@ -89,7 +89,7 @@ def recalibrate(
         return -np.log1p(-np.clip(chances, 1e-12, 1 - 1e-12))[:, None]
 
     labels = np.stack([~cases.outcome, cases.outcome], axis=1) * cases.weight[:, None]
-    found = recalibration_for(rates(cases.score), labels, cases.customers)
+    found = recalibration_for(rates(cases.score), labels, cases.resampling.groups)
 
     def corrected(values: ArrayLike) -> Floats:
         chances = as_chances(values, "probability")

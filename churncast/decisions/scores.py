@@ -46,8 +46,7 @@ class Scores:
     outcome: Bools
     score: Floats
     weight: Floats
-    customers: Ints
-    """Numbered from 0. A customer's cases are resampled together."""
+    resampling: Resampling
 
     @classmethod
     def checked(
@@ -65,7 +64,7 @@ class Scores:
         if not (np.isfinite(scores).all() and np.isfinite(weights).all() and (weights >= 0).all()):
             raise ChurncastError("score must be finite, and weight from 0 up to any finite number.")
         numbers = np.arange(size) if customers is None else as_customers(customers, size)
-        cases = cls(outcomes, scores, weights, numbers).where(weights > 0)
+        cases = cls(outcomes, scores, weights, Resampling.of(numbers)).take(np.flatnonzero(weights))
         if not cases.has_both:
             raise ChurncastError(
                 f"outcome has {cases.outcome.sum():,} ones among {len(cases.outcome):,} cases. It "
@@ -83,9 +82,10 @@ class Scores:
         """The share that churned."""
         return float(np.average(self.outcome, weights=self.weight))
 
-    def where(self, mask: Bools) -> "Scores":
-        """The cases that the mask picks."""
-        return Scores(self.outcome[mask], self.score[mask], self.weight[mask], self.customers[mask])
+    def take(self, rows: Ints) -> "Scores":
+        """The cases at these indices."""
+        resampling = Resampling(self.resampling.groups[rows], self.resampling.counts)
+        return Scores(self.outcome[rows], self.score[rows], self.weight[rows], resampling)
 
     @cached_property
     def levels(self) -> tuple[Floats, Ints]:
@@ -98,11 +98,6 @@ class Scores:
         """The counts for each distinct score. Equal scores are one group."""
         places, sides = self.levels[1], (self.outcome, ~self.outcome)
         return Roc(*(np.asarray(np.bincount(places, self.weight * side), float) for side in sides))
-
-    @cached_property
-    def resampling(self) -> Resampling:
-        """The replicates of these cases."""
-        return Resampling.of(self.customers)
 
     @cached_property
     def resampled_roc(self) -> Roc:
