@@ -1,5 +1,6 @@
-"""Keeps Google's clients on loopback. It must run before any of them is imported."""
+"""Before any import: Google's clients stay on loopback, and threads are few."""
 
+import gc
 import os
 import tempfile
 
@@ -15,3 +16,10 @@ os.environ.update(
     CLOUDSDK_CONFIG=_EMPTY_FOLDER.name,
     GOOGLE_CLOUD_PROJECT="test-project",
 )
+
+# The tests run in two processes, and an idle thread of a numerical library spins on the other's
+# core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Each collection would walk all of TensorFlow's objects.
+gc.set_threshold(200_000)

@@ -88,6 +88,7 @@ def main() -> None:
         (auc, brier), bar = own.mean(axis=0), np.array(figures)
         met.append(auc >= bar[:, 0].max() and brier <= np.nanmin(bar[:, 1]))
         print(f"  churncast: AUC {auc:.4f}, Brier {brier:.4f} (seeds: {own.round(4).tolist()})")
+        print(f"  its mean risk: {np.mean(risks):.1%}")
         print(f"  known before: {best}, {'met' if met[-1] else 'MISSED'}", flush=True)
     sys.exit(not all(met))
 

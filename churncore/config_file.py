@@ -57,7 +57,7 @@ def loaded(kind: type[M], config: M | Given, overrides: Sequence[str] = ()) -> M
         raise ChurncastError(f"{file}: a config is a YAML file of at most {MAX_BYTES:,} bytes.")
     values = _parsed(text, file)
     if not isinstance(values, dict):
-        raise ChurncastError(f"{file}: a config is YAML with a `data:` or a `promotions:` section.")
+        raise ChurncastError(f"{file}: a config is YAML with a `data:` section, or `promotions:`.")
     settings = validated(kind, overridden(values, overrides), file)
     scheme, separator, folder = os.path.dirname(file).rpartition("://")
 

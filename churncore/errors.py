@@ -44,18 +44,19 @@ def extra(name: str) -> Iterator[None]:
 
 @contextmanager
 def unwrapped() -> Iterator[None]:
-    """Raise our own error in place of one that a pipeline runner has wrapped around it."""
+    """Raise our own error, or a Ctrl-C, in place of what a pipeline runner wraps around it."""
     # The runner would first log a traceback of it.
     logger = logging.getLogger("apache_beam.runners.common")
     disabled, logger.disabled = logger.disabled, True
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
         chain: list[BaseException] = [error]
         while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
             chain.append(cause)
         # A runner re-raises the same type with its step's name added to the message.
-        ours = [link for link in chain if isinstance(link, ChurncastError | OSError)]
+        kinds = ChurncastError | OSError | KeyboardInterrupt | SystemExit
+        ours = [link for link in chain if isinstance(link, kinds)]
         plain = [link for link in ours if "[while running" not in str(link)]
         if plain:
             raise plain[0] from None

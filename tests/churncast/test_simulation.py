@@ -20,7 +20,7 @@ def test_the_true_curves_are_those_that_the_customers_follow(simulated, plan):
 
 
 def test_the_truth_goes_to_a_file_apart(tmp_path):
-    demo.simulate(str(tmp_path / "c.parquet"), 100_010, 3, False, truth=str(tmp_path / "t.csv"))
+    demo.simulate(str(tmp_path / "c.parquet"), 100_010, 3, [], truth=str(tmp_path / "t.csv"))
     customers, truth = pd.read_parquet(tmp_path / "c.parquet"), pd.read_csv(tmp_path / "t.csv")
     assert customers.customer_id.nunique() == 100_010
     assert truth.customer_id.equals(customers.customer_id)

@@ -34,8 +34,8 @@ def test_every_row_is_in_one_split_with_the_rest_of_its_customer(
         save(pa.concat_tables([table, simulated(500, 1)]), tmp_path / "c.csv"), DATA
     )
     summary = jobs.preprocess(config)
-    found = [ids_in(config.output, split) for split in SPLITS]
-    assert [len(ids) for ids in found] == [summary.splits[split].rows for split in SPLITS]
+    found = [ids_in(config.output, split) for split in SPLITS[:3]]
+    assert [len(ids) for ids in found] == [summary.splits[split].rows for split in SPLITS[:3]]
     assert sum(map(len, found)) == summary.rows == 2500
     assert sum(len(set(ids)) for ids in found) == 2000
     stored = json.loads(Path(config.output, "data/summary.json").read_text())
@@ -52,7 +52,11 @@ def test_the_result_does_not_depend_on_how_the_table_is_stored(
     for number, first in enumerate(range(0, len(table), 70_000)):
         pq.write_table(table.slice(first, 70_000), tmp_path / f"parts/{number}.parquet", 9000)
     sources = save(table, tmp_path / "c.csv"), tmp_path / "parts"
-    skipped = {"settings": True, "table": {"decimals"}, "splits": {s: {"files"} for s in SPLITS}}
+    skipped = {
+        "settings": True,
+        "table": {"decimals"},
+        "splits": {s: {"files"} for s in SPLITS[:3]},
+    }
     one, other = (jobs.preprocess(config_for(s, DATA)).model_dump(exclude=skipped) for s in sources)
     assert one == other
     assert len(ids_in(tmp_path / "out", "test")) == other["splits"]["test"]["rows"]
