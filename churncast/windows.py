@@ -35,7 +35,11 @@ def choose_window(config: Config, longest: int | None = None, step: int | None =
     with tempfile.TemporaryDirectory() as folder:
         log = read_log(Flow(), job.divided(), job, folder)
         windows = window_table(Flow(), log, longest, step)
-    for text in (f"The data is as of {log.schema.as_of}.", *log.notes):
+    for text in (
+        f"The data is as of {log.schema.as_of}.",
+        *log.notes,
+        *log.dealt.dropped.explained(),
+    ):
         note(text)
     table = pa.Table.from_pylist([asdict(candidate) for candidate in windows.candidates])
     publish_table(paths[0], table.schema, table.to_batches())

@@ -25,7 +25,7 @@ from churncore.values.text import as_text
 
 # The stages describe a table of customers by its outcome, so an experiment's gets a stand-in.
 STAND_IN = Durations(duration="(one period)", event="(responded)")
-_MOST_ARMS = 20
+_MOST_ARMS, _FEWEST_SUMMED = 20, 4
 
 
 @dataclass(frozen=True)
@@ -120,6 +120,13 @@ def read_experiment(parts: list[Part], settings: Promotions) -> Experiment:
         faults.add(
             ~np.isin(values[1], (0, 1)), "unreadable flag", outcome.event, "Use yes/no or 1/0."
         )
+    others = values[0][:-1]
+    if (
+        np.count_nonzero(others) >= _FEWEST_SUMMED
+        and values[0][-1] > others.max()
+        and np.isclose(values[0][-1], others.sum(), 1e-4)
+    ):
+        faults.add(rows.positions == len(others), "a row of totals", measures[0], "Remove it.")
     _refuse_any(faults)
 
     blank, cost = np.isnan(cost), np.nan_to_num(cost)

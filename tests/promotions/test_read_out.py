@@ -157,7 +157,10 @@ ROWS = pd.DataFrame(
     {"id": [1, 2, 3, 4, 4], "week": 1, "arm": list("aabbb"), "off": 5, "y": [1, 2, 3, 4, 5]}
 )
 ROWS = ROWS.assign(
-    letter=list("eefff"), gappy=[0, 0, 1, None, 1], share=["0", "0", "5%", "5%", "5%"]
+    summed=[1, 2, 3, 4, 10],
+    letter=list("eefff"),
+    gappy=[0, 0, 1, None, 1],
+    share=["0", "0", "5%", "5%", "5%"],
 )
 
 
@@ -169,6 +172,7 @@ ROWS = ROWS.assign(
         ({"treatment": "arm", "control": "a", "arm": "z"}, "'z', an unknown arm"),
         ({"treatment": "letter"}, "no plain control group"),
         ({"treatment": "arm", "control": "a", "discount": "gappy"}, "missing discount"),
+        ({"treatment": "arm", "control": "a", "outcome": "summed"}, "a row of totals"),
         ({"discount": "share"}, "a share as a discount"),
         ({"discount": "off"}, "discount never varies"),
         ({"discount": 5}, "never varies"),
