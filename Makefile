@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/churncast demo
 
 test: $(VENV)/.tools $(STAND_INS)/.installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

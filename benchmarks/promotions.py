@@ -41,10 +41,9 @@ def recovery() -> list[bool]:
         covered = ((found.low < truth) & (truth < found.high)).mean()
         met.append(ours > peer and 0.85 <= covered <= 0.95)
         print(
-            f"{shape}, noise {noise}: rank correlation {ours:.3f}, least squares {peer:.3f}, "(
-                f"coverage {covered:.1%}, converged {found.diagnosis.converged}: "
-                f"{'met' if met[-1] else 'MISSED'}"
-            ),
+            f"{shape}, noise {noise}: rank correlation {ours:.3f}, least squares {peer:.3f}, "
+            f"coverage {covered:.1%}, converged {found.diagnosis.converged}: "
+            f"{'met' if met[-1] else 'MISSED'}",
             flush=True,
         )
     return met

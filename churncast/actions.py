@@ -8,34 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncast.cases import Cohort
 from churncast.decisions.bootstrap import ERRORS_TO_FIND
 from churncast.decisions.portfolio import Feedback, Portfolio, portfolio, simulate_feedback
-from churncast.decisions.rules import Costs, point_under
-from churncast.decisions.targeting import Limit, choose
+from churncast.decisions.rules import Costs
+from churncast.decisions.targeting import choose
 from churncast.inputs import checked_horizon, opened, request_for
-from churncast.layers import can_be_judged
-from churncast.promotions.model import is_promotion_model
-from churncast.promotions.model import load as load_promotion_model
 from churncast.prospects import ROWS_AT_ONCE, Prospects, period_of, read_prospects
-from churncast.rivals import codes_among
-from churncast.trained import Trained
-from churncore import storage
+from churncast.terms import cap_limit, effects_of, least_risk, plain_ids, suppressed_ids
 from churncore.arrays import Bools, Floats, Ints, Number, ratio
-from churncore.config import Config, Decision, Lifetime
+from churncore.config import Config, Lifetime
 from churncore.console import note, progress
 from churncore.draws import draws
-from churncore.errors import ChurncastError, suggestion
-from churncore.manifest import Folders, read_manifest, read_summary
-from churncore.observations import Observations
+from churncore.manifest import Folders, read_manifest
 from churncore.outlook import Outlook
-from churncore.request import Request
-from churncore.schema import ID, Schema, Stored
-from churncore.tables.joined import Lookup, join_keys
-from churncore.tables.parts import MemoryPart
-from churncore.tables.sources import open_source
+from churncore.schema import ID, Stored
 from churncore.transactions.snapshots import RECENCY
-from churncore.values.numbers import parse_numbers
 from serving.inputs import Source
 
 if TYPE_CHECKING:
@@ -146,7 +133,7 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
     if isinstance(decision.value, Lifetime):
         period_of(decision.value, manifest.table)
     id_name = manifest.table.columns.id or ID
-    barred = _suppressed(decision, id_name, project)
+    barred = suppressed_ids(decision, id_name, project)
     segments = list(dict.fromkeys([*decision.caps, *segments]))
 
     from serving.network import load_network
@@ -158,7 +145,7 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
     as_of, ids, risk = table.schema.as_of, prospects.customers.batch[ID], prospects.risk
 
     saves = (
-        _effects(decision.effects, prospects.customers, manifest.table, horizon, project)
+        effects_of(decision.effects, prospects.customers, manifest.table, horizon, project)
         if decision.effects
         else risk * (decision.save_rate or 0)
     )
@@ -176,14 +163,14 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
             f"None of the {len(barred):,} suppressed ids is an active customer's. Check how they "
             "are written."
         )
-    least = 0.0 if decision.max_fpr is None else _least_risk(config, horizon, decision.max_fpr)
+    least = 0.0 if decision.max_fpr is None else least_risk(config, horizon, decision.max_fpr)
     # Tomorrow's list must not contact today's holdout, and the holdout is not tied to the split.
     held = (
         draws(pc.utf8_replace_slice(ids, 0, 0, f"holdout {decision.campaign} "), config.seed)
         < decision.holdout
     )
     eligible = known & ~suppressed & (risk >= least)
-    limits = [_cap(name, prospects.segment(name), cap) for name, cap in decision.caps.items()]
+    limits = [cap_limit(name, prospects.segment(name), cap) for name, cap in decision.caps.items()]
     cost = np.nan_to_num(prospects.cost)
     chosen = choose(
         np.where(eligible, gain, 0), cost, decision.budget, decision.capacity, held, limits
@@ -217,84 +204,6 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
         outlook=prospects.outlook,
     )
     return Choice(plan, network, prospects, segments, chosen, held, gain, table.notes)
-
-
-def plain_ids(ids: pa.Array, loosely: bool = True) -> pa.Array:
-    """Ids as they survive a CSV file or, `loosely`, a spreadsheet that drops leading zeros."""
-    text = pc.utf8_ltrim(join_keys(ids), "'")
-    return pc.utf8_ltrim(pc.utf8_lower(text), "0") if loosely else text
-
-
-def _suppressed(decision: Decision, id_name: str, project: str | None) -> pa.Array:
-    if not isinstance(decision.suppress, str):
-        return plain_ids(pa.array(decision.suppress, pa.string()))
-    parts = open_source(decision.suppress, project)
-    names = parts[0].schema.names
-    name = parts[0].find(id_name) or (names[0] if len(names) == 1 else parts[0].require(id_name))
-    # A bare list has no header, so its first id has been taken for one.
-    head = [pa.array([name])] if len(names) == 1 and not parts[0].find(id_name) else []
-    listed = [join_keys(rows.cells[name]) for part in parts for rows in part.read([name])]
-    return plain_ids(pa.concat_arrays([pa.array([], pa.string()), *head, *listed]))
-
-
-def _effects(
-    path: str, customers: Observations, schema: Schema, horizon: float, project: str | None
-) -> Floats:
-    """Each customer's effect, from a promotion model or from a table."""
-    if is_promotion_model(path):
-        table = pa.table({f.name: customers.batch[f.key] for f in schema.features})
-        part = MemoryPart("The churn model's table of features", table.schema, table)
-        model = load_promotion_model(path)
-        if (own := model.response.horizon) != horizon:
-            measured = f"on staying for {own:g}" if own else "on a plain outcome"
-            note(
-                f"The effects were measured {measured}, and are taken as effects on "
-                f"churn_{horizon:g}."
-            )
-        column = model.table([part], Request())["effect"].combine_chunks()
-    else:
-        effects = Lookup(open_source(path, project), schema.columns.id or ID)
-        effects.count_missing(customers.batch[ID])
-        column = effects.rows_of(customers.batch[ID])[effects.parts[0].require("effect")]
-    parsed = parse_numbers(column, ".")
-    if parsed.unreadable.any() or (np.abs(parsed.values) > 1).any():
-        raise ChurncastError(
-            f"{path}: each 'effect' must be a change in the chance of staying, "
-            "from -1 to 1. Measure it on an outcome that is 1 for those who stayed."
-        )
-    return parsed.values
-
-
-def _least_risk(config: Config, horizon: float, cap: float) -> float:
-    trained = Trained.within(config.output, read_summary(storage.join(config.output, "data")))
-    schema = trained.manifest.table
-    if validation := trained.sample("validation"):
-        cases = Cohort.of(validation, schema).cases(horizon)
-        curves = trained.network.curves(trained.network.inputs(validation))
-        if can_be_judged(scores := cases.scored(cases.risk(curves, schema))):
-            point = point_under(scores, cap)
-            if not point.feasible:
-                note(
-                    f"No threshold keeps to a false-positive rate of {cap:g}, so nobody is "
-                    "contacted."
-                )
-            return point.threshold
-    raise ChurncastError(
-        "decision.max_fpr is set on the validation split, which has too few outcomes at "
-        f"{horizon:g}. Raise split.validation, or choose another horizon."
-    )
-
-
-def _cap(name: str, column: pa.DictionaryArray, cap: int | dict[str, int]) -> Limit:
-    present = pc.unique(pc.utf8_lower(column.dictionary)).to_pylist()
-    rooms = cap if isinstance(cap, dict) else dict.fromkeys(present, cap)
-    for value in (value for value in rooms if value.lower() not in present):
-        raise ChurncastError(
-            f"decision.caps.{name}: nobody has {value!r}. {suggestion(value, present)}"
-        )
-    return Limit(
-        codes_among(column, list(rooms)), np.ones(len(column)), np.array([*rooms.values(), np.inf])
-    )
 
 
 def _mix(column: pa.DictionaryArray, contacted: Bools) -> dict[str, tuple[float, float]]:

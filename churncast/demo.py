@@ -10,6 +10,7 @@ import pyarrow as pa
 from churncast import promotions
 from churncast.simulation import as_durations, subscribers, transactions, true_survival
 from churncore.console import note, progress
+from churncore.drafts import write_whole
 from churncore.errors import ChurncastError
 from churncore.tables.writing import publish_table, writer_for
 
@@ -63,13 +64,16 @@ def simulate(output: str, rows: int, seed: int, kinds: list[str], truth: str | N
 def demo(folder: Path) -> "Run":
     """Simulate customers in a folder, with a config beside them, and run it."""
     config = folder / "config.yaml"
-    ours = config.is_file() and config.read_bytes() == _DEMO_CONFIG.encode()
+    customers, first_line = folder / "customers.csv", _DEMO_CONFIG.encode().splitlines()[0]
+    ours = config.is_file() and config.read_bytes().startswith(first_line)
     if not ours and folder.exists() and any(folder.iterdir()):
         raise ChurncastError(f"{folder} holds other files. Give the demo a new or empty folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    config.write_bytes(_DEMO_CONFIG.encode())
-    simulate(str(folder / "customers.csv"), _DEMO_ROWS, seed=0, kinds=[])
-    note(f"Simulated {_DEMO_ROWS:,} subscribers. Their config is {config}.")
+    # What is there already may have been edited, so it stays.
+    if not ours:
+        write_whole(str(config), _DEMO_CONFIG)
+    if not customers.exists():
+        simulate(str(customers), _DEMO_ROWS, seed=0, kinds=[])
+        note(f"Simulated {_DEMO_ROWS:,} subscribers. Their config is {config}.")
     from churncast import jobs
 
     return jobs.run(config)

@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from churncast.actions import ACTIONS, PLAN, Plan, choose_customers
-from churncast.baselines import baseline_of
-from churncast.decisions.rules import Costs
-from churncast.evaluation import METRICS, Metrics, Questions, choose_segments
-from churncast.evaluation import evaluate as evaluate_network
+from churncast.evaluation import METRICS, Metrics, choose_segments
 from churncast.inputs import checked_horizon, request_for
+from churncast.judging import REPORT, add_baseline, last_plan, write_metrics, write_report
 from churncast.promotions.model import is_promotion_model
 from churncast.promotions.model import load as load_promotion_model
-from churncast.trained import Trained
 from churncore import storage
 from churncore.config import Config
 from churncore.config_file import Given, load_config
@@ -19,7 +16,6 @@ from churncore.console import note
 from churncore.drafts import claim, drafting, is_claimed, locked, write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import (
-    MANIFEST,
     SET_ASIDE,
     Folders,
     Summary,
@@ -29,7 +25,7 @@ from churncore.manifest import (
     read_result,
     read_summary,
 )
-from churncore.outlook import OUTLOOK, Outlook
+from churncore.outlook import OUTLOOK
 from churncore.request import Request, WithOutlook
 from churncore.runners import Runner
 from churncore.tables.joined import joined
@@ -38,7 +34,7 @@ from churncore.tables.writing import publish_table
 from preprocessor.first_pass import Job
 from serving.destinations import Destination
 
-REPORT, _PREDICTIONS = "report.html", "predictions.csv"
+_PREDICTIONS = "predictions.csv"
 
 
 @dataclass(frozen=True)
@@ -80,14 +76,14 @@ def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
         model = train(config)
         plan = choose_customers(config, source, _mixed(config)).plan if config.decision else None
         if summary.splits["test"].rows:
-            metrics = _evaluate(config, plan)
+            metrics = write_metrics(config, plan)
         else:
             metrics = None
             note("The test split is empty, so the model is not evaluated.")
             write_whole(metrics_file, '{"rows": 0}\n')
         request = WithOutlook(**dict(request_for(config)), outlook=outlook)
         _predict(model, source, data.customers, destination, request, runner)
-        return Run(summary, metrics, model, output, _report(config, summary, plan))
+        return Run(summary, metrics, model, output, write_report(config, summary, plan))
 
 
 def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None:
@@ -110,18 +106,18 @@ def train(config: Config) -> str:
         from trainer import training
 
         training.train(records, summary, folders, config)
-        _add_baseline(config, summary)
+        add_baseline(config, summary)
     return folders.model
 
 
 def evaluate(config: Config) -> Metrics:
     """Score the model on the test split, and write `metrics.json` and the report."""
     with locked(config.output):
-        summary, plan = read_summary(storage.join(config.output, "data"), config), _plan(config)
-        metrics = _evaluate(config, plan)
+        summary, plan = read_summary(storage.join(config.output, "data"), config), last_plan(config)
+        metrics = write_metrics(config, plan)
         if read_manifest(Folders.within(config.output).model).baseline is None:
-            _add_baseline(config, summary)
-        _report(config, summary, plan)
+            add_baseline(config, summary)
+        write_report(config, summary, plan)
     return metrics
 
 
@@ -145,7 +141,7 @@ def decide(config: Config | Given) -> Decided:
         write_whole(plan_file, as_json(choice.plan))
         summary = read_result(Summary, storage.join(config.output, "data", "summary.json"))
         current = summary and summary.fingerprint() == manifest.trained_on
-        report = _report(config, summary, choice.plan) if summary and current else None
+        report = write_report(config, summary, choice.plan) if summary and current else None
     return Decided(choice.plan, actions, report)
 
 
@@ -215,71 +211,10 @@ def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
     return summary
 
 
-def _add_baseline(config: Config, summary: Summary) -> None:
-    from serving.network import load_network
-
-    trained, (folder, manifest) = Trained.within(config.output, summary), model_at(config.output)
-    customers, validation = (
-        trained.sample("refit" if "refit" in summary.splits else "train"),
-        trained.sample("validation"),
-    )
-    assert customers is not None
-    horizon = (config.decision and config.decision.horizon) or manifest.horizons[0]
-    unseen = (trained.network, validation) if validation else None
-    baseline = baseline_of(load_network(folder, manifest), customers, unseen, horizon)
-    write_whole(
-        storage.join(folder, MANIFEST), as_json(manifest.model_copy(update={"baseline": baseline}))
-    )
-
-
-def _evaluate(config: Config, plan: Plan | None) -> Metrics:
-    summary = read_summary(storage.join(config.output, "data"), config)
-    if not summary.splits["test"].rows:
-        raise ChurncastError("The test split is empty. Raise split.test, and run again.")
-    decision = config.decision
-    horizons = {
-        *summary.manifest().horizons,
-        *([decision.horizon] if decision and decision.horizon else []),
-    }
-    trained, path = (
-        Trained.within(config.output, summary, sorted(horizons)),
-        claim(config.output, METRICS),
-    )
-    questions = Questions(
-        config.seed, config.segments, decision.max_fpr if decision else None, _costs(config, plan)
-    )
-    train = trained.sample("train")
-    assert train is not None
-    metrics = evaluate_network(
-        trained.network, train, trained.sample("validation"), trained.batches("test"), questions
-    )
-    write_whole(path, as_json(metrics))
-    return metrics
-
-
-def _costs(config: Config, plan: Plan | None) -> Costs | None:
-    """The config's costs where they are plain numbers, and else the average customer's."""
-    match config.decision and (
-        config.decision.value,
-        config.decision.cost,
-        config.decision.save_rate,
-    ):
-        case [float(value)], [float(cost)], float(save_rate):
-            return Costs(value, cost, save_rate)
-    return plan.costs if plan and config.decision else None
-
-
 def _mixed(config: Config) -> list[str]:
     """The segments whose mix a plan shows."""
     manifest = read_manifest(Folders.within(config.output).model)
     return [feature.name for feature in choose_segments(manifest, {}, config.segments)]
-
-
-def _plan(config: Config) -> Plan | None:
-    """What `decide` last found, if it was with the present model."""
-    plan = read_result(Plan, storage.join(config.output, PLAN))
-    identity = read_manifest(Folders.within(config.output).model).identity
-    return plan if plan and plan.outlook.model == identity else None
 
 
 def _predict(
@@ -297,21 +232,3 @@ def _predict(
 
     job = batch.Job(folder, request.applied_to(manifest), request, source, destination, customers)
     batch.predict(job, runner)
-
-
-def _report(config: Config, summary: Summary, plan: Plan | None) -> str:
-    """Write the report from those results in the output folder that are the present model's."""
-    from churncast.report import churn
-
-    tested, (_, manifest) = Trained.within(config.output, summary).manifest, model_at(config.output)
-    metrics = read_result(Metrics, storage.join(config.output, METRICS))
-    outlook = plan.outlook if plan else read_result(Outlook, storage.join(config.output, OUTLOOK))
-    results = churn.Results(
-        summary,
-        manifest,
-        metrics if metrics and metrics.model == tested.identity else None,
-        outlook if outlook and outlook.model == manifest.identity else None,
-        plan,
-    )
-    write_whole(path := claim(config.output, REPORT), churn.page(results))
-    return path

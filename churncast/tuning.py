@@ -12,7 +12,7 @@ from churncast import jobs
 from churncore import storage
 from churncore.config import Config, Learning
 from churncore.config_file import with_paths
-from churncore.drafts import write_whole
+from churncore.drafts import locked, write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import SUMMARY, read_summary
 from churncore.tables.writing import publish_table
@@ -34,6 +34,11 @@ class Tuned:
 
 def tune(config: Config) -> Tuned:
     """Search the config's `tuning` space, and train the best. Missing records are made."""
+    with locked(config.output):
+        return _tuned(config)
+
+
+def _tuned(config: Config) -> Tuned:
     records, folder = (storage.join(config.output, name) for name in ("data", "tuning"))
     if not storage.is_file(storage.join(records, SUMMARY)):
         jobs.preprocess(config)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 import yaml
+from filelock import FileLock
 
 from churncast import jobs, simulation
 from churncore.config import Columns, Config, Settings
@@ -45,34 +46,47 @@ def save():
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, simulated, save):
-    """One whole job on simulated subscribers. Tests read its folder and never write to it."""
-    folder = tmp_path_factory.mktemp("trained")
-    save(simulated(6000), folder / "customers.csv")
-    values = {
-        "data": {"source": "customers.csv", "id": "customer_id", "subscriptions": DATES},
-        "buckets": [60, 120, 180, 240],
-        "horizons": [30, 90],
-        "output": "out",
-    }
-    (folder / "config.yaml").write_text(yaml.safe_dump(values))
-    jobs.run(folder / "config.yaml")
-    return folder
+def run_once(tmp_path_factory, worker_id):
+    """Run the job that a function lays out in a folder, once for all of the tests' processes."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+
+    def run(name, lay_out):
+        with FileLock(shared / f"{name}.lock"):
+            if not (shared / name / "out/report.html").exists():
+                (shared / name).mkdir(exist_ok=True)
+                (shared / name / "config.yaml").write_text(yaml.safe_dump(lay_out(shared / name)))
+                jobs.run(shared / name / "config.yaml")
+        return shared / name
+
+    return run
 
 
 @pytest.fixture(scope="session")
-def shop_run(tmp_path_factory, save):
+def trained(run_once, simulated, save):
+    """One whole job on simulated subscribers. Tests read its folder and never write to it."""
+
+    def lay_out(folder):
+        save(simulated(6000), folder / "customers.csv")
+        data = {"source": "customers.csv", "id": "customer_id", "subscriptions": DATES}
+        return {"data": data, "buckets": [60, 120, 180, 240], "horizons": [30, 90], "output": "out"}
+
+    return run_once("trained", lay_out)
+
+
+@pytest.fixture(scope="session")
+def shop_run(run_once, save):
     """The same for a simulated shop's log, in which only some customers have attributes."""
-    folder = tmp_path_factory.mktemp("shop")
-    save(pa.Table.from_batches(simulation.transactions(1500)), folder / "log.csv")
-    attributes = {"customer_id": range(1, 1201), "region": ["north", "south"] * 600}
-    save(pa.table(attributes), folder / "customers.csv")
-    data = {"source": "log.csv", "customers": "customers.csv", "id": "customer_id"}
-    data["transactions"] = {"time": "date", "amount": "amount", "window": 90}
-    values = {"data": data, "model": {"members": 2}, "output": "out"}
-    (folder / "config.yaml").write_text(yaml.safe_dump(values))
-    jobs.run(folder / "config.yaml")
-    return folder
+
+    def lay_out(folder):
+        save(pa.Table.from_batches(simulation.transactions(1500)), folder / "log.csv")
+        attributes = {"customer_id": range(1, 1201), "region": ["north", "south"] * 600}
+        save(pa.table(attributes), folder / "customers.csv")
+        data = {"source": "log.csv", "customers": "customers.csv", "id": "customer_id"}
+        data["transactions"] = {"time": "date", "amount": "amount", "window": 90}
+        return {"data": data, "model": {"members": 2}, "output": "out"}
+
+    return run_once("shop", lay_out)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import numpy as np
 from churncast.promotions.curves import judge_targeting
 from churncast.promotions.experiment import Experiment
 from churncast.promotions.model import PromotionModel, Response
-from churncore.arrays import Bools, Floats, Number, ranks, ratio
+from churncore.arrays import Bools, Floats, Number, ratio
 from churncore.manifest import Manifest
 from churncore.observations import Observations
 from churncore.schema import Stored
@@ -24,56 +24,53 @@ class Contest(Stored):
 
 
 @dataclass(frozen=True)
-class Learnt:
-    """A model, and how it was chosen."""
+class Learner:
+    """Fits models on some rows of two arms."""
 
-    model: PromotionModel
-    contest: Contest
+    rows: Experiment
+    features: Observations
+    manifest: Manifest
+    value: float
+    seed: int
 
+    def contest(self, train: Bools, validation: Bools) -> tuple[Contest, PromotionModel]:
+        """Fit both kinds on the training rows, and give the better on the validation rows."""
+        models, held = self.fit(train), self.rows.where(validation)
+        found = {
+            kind: model.forecast(self.features.where(validation)) for kind, model in models.items()
+        }
+        qini = {
+            kind: judge_targeting(held, one.score, one.gain > 0, self.value).qini.value
+            for kind, one in found.items()
+        }
+        chosen = max(qini, key=lambda kind: np.nan_to_num(qini[kind]))
+        return Contest(qini=qini, chosen=chosen), models[chosen]
 
-def learn_response(
-    rows: Experiment,
-    features: Observations,
-    validation: Bools,
-    manifest: Manifest,
-    value: float,
-    seed: int,
-) -> Learnt:
-    """Fit both models on two arms' training rows, and keep the better on the validation rows."""
-    from serving.effects import score_and_cost
-    from trainer.effects import Trial, fit_rankers
+    def fit(self, used: Bools) -> dict[str, PromotionModel]:
+        """A model of each kind."""
+        from serving.effects import score_and_cost
+        from trainer.effects import Trial, fit_rankers
 
-    treated, costly = rows.arm > 0, bool(rows.cost.any())
-    cost = rows.cost if costly else treated.astype(float)
-    train, held = ~validation, rows.where(validation)
-    trial = Trial(treated[train], rows.outcome[train], cost[train], rows.customers[train])
-    rankers = fit_rankers(features.where(train), trial, manifest, seed)
-    scores = {
-        kind: score_and_cost(one.network, features, manifest)[0] for kind, one in rankers.items()
-    }
-    qini = {
-        kind: judge_targeting(held, score[validation], score[validation] > 0, value).qini.value
-        for kind, score in scores.items()
-    }
-    kind = max(qini, key=lambda name: np.nan_to_num(qini[name]))
-
-    # A network is too sure of the rows that it was fitted on, so its ranks are priced on others.
-    places = np.zeros(len(train))
-    places[train] = rankers[kind].places
-    places[validation] = (ranks(scores[kind][validation]) - 0.5) / validation.sum()
-    centres = np.quantile(scores[kind], (np.arange(_BANDS) + 0.5) / _BANDS)
-    returns = _returns((places * _BANDS).astype(int), treated, rows.outcome, cost)
-    response = Response(
-        kind=kind,
-        arm=rows.arms[rows.arm.max()],
-        manifest=manifest,
-        value=value,
-        horizon=rows.followed.horizon if rows.followed else None,
-        costly=costly,
-        scores=centres.tolist(),
-        returns=returns.tolist(),
-    )
-    return Learnt(PromotionModel(response, rankers[kind].network), Contest(qini=qini, chosen=kind))
+        rows, features = self.rows.where(used), self.features.where(used)
+        treated, costly = rows.arm > 0, bool(rows.cost.any())
+        cost = rows.cost if costly else treated.astype(float)
+        trial, models = Trial(treated, rows.outcome, cost, rows.customers), {}
+        for kind, ranker in fit_rankers(features, trial, self.manifest, self.seed).items():
+            scores = score_and_cost(ranker.network, features, self.manifest)[0]
+            # A network is too sure of the rows that it was fitted on, so it is priced on others.
+            bands = (ranker.places * _BANDS).astype(int)
+            response = Response(
+                kind=kind,
+                arm=rows.arms[rows.arm.max()],
+                manifest=self.manifest,
+                value=self.value,
+                horizon=rows.followed.horizon if rows.followed else None,
+                costly=costly,
+                scores=np.quantile(scores, (np.arange(_BANDS) + 0.5) / _BANDS).tolist(),
+                returns=_returns(bands, treated, rows.outcome, cost).tolist(),
+            )
+            models[kind] = PromotionModel(response, ranker.network)
+        return models
 
 
 def _returns(bands: np.ndarray, treated: Bools, outcome: Floats, cost: Floats) -> Floats:

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncast.actions import ACTION, HOLDOUT, plain_ids
+from churncast.actions import ACTION, HOLDOUT
 from churncast.inputs import opened
 from churncast.promotions.experiment import Experiment, read_experiment
+from churncast.terms import plain_ids
 from churncore.arrays import Floats, Ints
 from churncore.config import Promotions, Staying
 from churncore.console import note

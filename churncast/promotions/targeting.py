@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from churncast.decisions.targeting import choose
-from churncast.promotions.by_features import learn_response
+from churncast.promotions.by_features import Learner
 from churncast.promotions.curves import HeldOut, judge_targeting
 from churncast.promotions.experiment import Experiment, arm_named
 from churncast.promotions.features import Features, observed
@@ -56,20 +56,16 @@ def by_features(
     ):
         return None
     inside = np.isin(experiment.arm, (0, arm))
-    known, held = inside & (splits != TEST), inside & (splits == TEST)
+    held = inside & (splits == TEST)
     table = features.manifest.table
     table = table.model_copy(
         update={"columns": table.columns.model_copy(update={"id": settings.id})}
     )
     manifest = features.manifest.model_copy(update={"table": table})
-    learnt = learn_response(
-        experiment.where(known),
-        features.rows.where(known),
-        splits[known] == VALIDATION,
-        manifest,
-        value,
-        seed,
-    )
+    learner = Learner(experiment, features.rows, manifest, value, seed)
+    contest, tested = learner.contest(inside & (splits == TRAIN), inside & (splits == VALIDATION))
+    # Effects are so noisy that the model which is kept needs every row.
+    model = learner.fit(inside)[contest.chosen]
     if test:
         name = experiment.arms[arm]
         rows = test.against_control(arm_named(name, test.arms, "promotions.test: the arm"))
@@ -81,8 +77,8 @@ def by_features(
         rows, theirs = experiment.where(held), features.rows.where(held)
     # A customer's last row stands for them.
     last = len(splits) - 1 - np.unique(experiment.customers[::-1], return_index=True)[1]
-    found = learnt.model.forecast(features.rows.take(last))
-    treat, unseen = _treated(found, settings.budget), learnt.model.forecast(theirs)
+    found = model.forecast(features.rows.take(last))
+    treat, unseen = _treated(found, settings.budget), (model if test else tested).forecast(theirs)
     budget = settings.budget and settings.budget * len(theirs) / len(last)
     held_out = judge_targeting(rows, unseen.score, _treated(unseen, budget), value)
     columns = {"split": pa.array(["train", "validation", "test"]).take(splits[last])}
@@ -91,10 +87,10 @@ def by_features(
         forecast_columns(found) | columns,
         found,
         treat,
-        learnt.model,
+        model,
         arm=experiment.arms[arm],
         held_out=held_out,
-        contest=learnt.contest,
+        contest=contest,
     )
 
 
