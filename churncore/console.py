@@ -95,11 +95,22 @@ def command() -> Iterator[None]:
     # again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    # A scheduler's SIGTERM then clears up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stopped: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        stopped.append(number)
+        raise KeyboardInterrupt
+
+    # A scheduler's SIGTERM clears up as Ctrl-C does.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
     try:
         yield
-    except (ChurncastError, MissingExtraError, OSError) as error:
+    except BaseException as error:
+        if stopped:  # A library may have turned the interruption into an error of its own.
+            raise SystemExit(128 + stopped[0]) from None
+        if not isinstance(error, ChurncastError | MissingExtraError | OSError):
+            raise
         full = "No space left" in str(error)
         cure = "\nThe disk of the output, or of temporary files, is full. Free it, and run again."
         print(printable(str(error)) + cure * full, file=sys.stderr)
