@@ -119,7 +119,7 @@ def test_a_stage_that_is_killed_or_interrupted(job, clean, stage):
         assert process.exitcode is not None
         # Python itself reports a signal that lands in a destructor, and goes on.
         errors = (job.parent / "errors").read_text()
-        assert "Traceback" not in errors.partition("Exception ignored")[0]
+        assert errors.count("Traceback") <= errors.count("Exception ignored")
         assert stop == signal.SIGKILL or not litter(job)
     assert results(job) == clean[1]
     assert finish(job, stage)[0] == 0
