@@ -15,6 +15,7 @@ EXTRAS = {
         "google-cloud-aiplatform>=2.13",
         "google-cloud-bigquery>=3.47",
         "google-cloud-bigquery-storage>=2.44",
+        "google-cloud-storage>=3.18",
     ],
     "bayes": ["numpyro>=0.19"],
 }

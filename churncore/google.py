@@ -1,4 +1,4 @@
-"""Credentials for Google Cloud, and its errors as ours."""
+"""Credentials and clients for Google Cloud, and its errors as ours."""
 
 import os
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ with extra("gcp"):
     from google.api_core import exceptions
     from google.auth.credentials import AnonymousCredentials
     from google.auth.exceptions import GoogleAuthError
+    from google.cloud.storage import Client as StorageClient
 
 _SIGN_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 
@@ -40,6 +41,19 @@ def grpc_client(kind: Any, emulator_variable: str, **options: Any) -> Any:
     return kind(credentials=_default()[0], **options)
 
 
+def names_in_bucket(folder: str) -> dict[str, bool]:
+    """The names directly in `bucket/folder`, in order, each with whether it is a file."""
+    bucket, _, prefix = f"{folder}/".partition("/")
+    client = _storage_client(os.environ.get("STORAGE_EMULATOR_HOST"))
+    with explained(f"gs://{folder}"):
+        listing = client.list_blobs(bucket, prefix=prefix, delimiter="/")
+        # The folders are known only once every page of files has been read.
+        paths = [blob.name for blob in listing] + list(listing.prefixes)
+    names = {path.removeprefix(prefix).rstrip("/"): not path.endswith("/") for path in paths}
+    names.pop("", None)  # The folder's own marker object.
+    return dict(sorted(names.items()))
+
+
 @contextmanager
 def explained(subject: str) -> Iterator[None]:
     """Give an error that the client's own retries did not cure as one message on its subject."""
@@ -58,6 +72,16 @@ def explained(subject: str) -> Iterator[None]:
         raise ChurncastError(
             f"{subject}: {text or getattr(error, 'message', error)}{cure}"
         ) from None
+
+
+@cache
+def _storage_client(emulator: str | None) -> Any:
+    endpoint = f"http://{emulator}" if emulator and "://" not in emulator else emulator
+    return StorageClient(
+        project=None,
+        credentials=credentials("STORAGE_EMULATOR_HOST"),
+        client_options={"api_endpoint": endpoint},
+    )
 
 
 @cache

@@ -120,6 +120,11 @@ def names_in(folder: str, recursive: bool = True) -> dict[str, bool]:
     system, inner = locate(folder)
     if system.get_file_info(inner).type != fs.FileType.Directory:
         return {}
+    if "://" in folder and not recursive:
+        from churncore.google import names_in_bucket
+
+        # Arrow's listing of one level omits every folder that has no marker object.
+        return names_in_bucket(inner)
     found = system.get_file_info(fs.FileSelector(inner, recursive=recursive))
     return dict(sorted((posixpath.relpath(info.path, inner), info.is_file) for info in found))
 
@@ -155,6 +160,8 @@ def _folders(pattern: str) -> list[str]:
         join(parent, entry)
         for parent in _folders(folder)
         for entry in fnmatch.filter(names_in(parent or ".", recursive=False), name)
+        # As in a shell, a wildcard skips hidden folders, such as a killed run's draft.
+        if name.startswith(".") or not entry.startswith(".")
     ]
 
 
