@@ -1,7 +1,6 @@
 """JSON Lines, read as text like a delimited file, so that a key may mix numbers and words."""
 
 import codecs
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,7 +22,7 @@ _SETTINGS: dict[str, Any] = {
 _EVERY_KEY = (
     "records = true, sample_size = -1, field_appearance_threshold = 0, map_inference_threshold = -1"
 )
-_READ = f"read_ndjson($path, hive_partitioning = false, maximum_object_size = {MAX_LINE_BYTES}"
+_READ = "read_ndjson($path, hive_partitioning = false"
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,32 @@ def _opened(path: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=_SETTINGS) as connection:
         local = storage.join(folder, "rows.jsonl")
         with open_text(path, encoding_of(path)) as text, open(local, "wb") as file:
-            file.write(text.read(3).removeprefix(codecs.BOM_UTF8))
-            shutil.copyfileobj(text, file)
+            file.writelines(_checked_blocks(text, path))
         try:
             yield connection, local
         except (duckdb.Error, OSError) as error:
             cause = str(error).splitlines()[0].replace(f' in file "{local}"', "")
             raise ChurncastError(f"{path} needs a JSON object on each line. {cause}") from None
+
+
+def _checked_blocks(text: pa.NativeFile, path: str) -> Iterator[bytes]:
+    """The text without a byte order mark, refused at the first line that is over the limit.
+
+    DuckDB's `maximum_object_size` only sizes a buffer, and lets lines of 32 MB through.
+    """
+    line, line_bytes = 1, 0
+    block = text.read(MAX_LINE_BYTES).removeprefix(codecs.BOM_UTF8)
+    while block:
+        # A block is no longer than the limit, so only the line that runs into it can be.
+        rest_of_line, newline, _ = block.partition(b"\n")
+        line_bytes += len(rest_of_line)
+        if line_bytes > MAX_LINE_BYTES:
+            raise ChurncastError(
+                f"{path}: line {line} is longer than {MAX_LINE_BYTES:,} bytes, the limit. "
+                "The file needs a JSON object on each line."
+            )
+        if newline:
+            line += block.count(b"\n")
+            line_bytes = len(block.rpartition(b"\n")[2])
+        yield block
+        block = text.read(MAX_LINE_BYTES)

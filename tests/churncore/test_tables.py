@@ -153,6 +153,26 @@ def test_json_lines_may_mix_types_and_bring_a_key_late(tmp_path):
     assert open_source(str(path))[0].is_nested("tags")
 
 
+def json_line(size):
+    return '{"id": "' + "x" * (size - 10) + '"}'
+
+
+@pytest.mark.parametrize(
+    ("before", "size", "end"),
+    [(0, 2**20 + 1, "\n"), (150_000, 2**20 + 1, ""), (1, 30_000_000, '\n{"id": 1}\n')],
+)
+def test_a_json_line_over_the_limit_is_refused_with_its_number(tmp_path, before, size, end):
+    content = '{"id": 1}\n' * before + json_line(size) + end
+    (tmp_path / "c.jsonl.gz").write_bytes(gzip.compress(content.encode(), 1))
+    with pytest.raises(ChurncastError, match=f"line {before + 1} is longer than 1,048,576 bytes"):
+        cells(tmp_path / "c.jsonl.gz", ["id"])
+
+
+def test_json_lines_at_the_limit_are_read(tmp_path):
+    (tmp_path / "c.jsonl").write_text(f"{json_line(2**20)}\n" * 3)
+    assert cells(tmp_path / "c.jsonl", ["id"]) == [["x" * (2**20 - 10)]] * 3
+
+
 def test_a_sheet_with_a_title_and_typed_cells(tmp_path):
     book = openpyxl.Workbook()
     for row in ([], ["Customers"], [], NAMES, ["007", "Básico", 1.5], [], [8, None, 3]):
