@@ -12,6 +12,7 @@ from churncore.errors import ChurncastError, shortened
 
 MAX_BYTES = 1_000_000
 MAX_ALIASES = 10
+MAX_DEPTH = 20
 
 M = TypeVar("M", bound=BaseModel)
 Given = Mapping[str, Any] | str | os.PathLike[str]
@@ -116,8 +117,25 @@ def validated(model: type[M], values: Mapping[str, Any], origin: str) -> M:
 
 def _parsed(text: str | bytes, origin: str) -> Any:
     try:
-        if sum(isinstance(event, yaml.AliasEvent) for event in yaml.parse(text)) > MAX_ALIASES:
-            raise ChurncastError(f"{origin}: a config may use at most {MAX_ALIASES} YAML aliases.")
+        _check_limits(text, origin)
         return yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise ChurncastError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _check_limits(text: str | bytes, origin: str) -> None:
+    """Stop reading as soon as a limit is passed, since each token takes longer the deeper it is."""
+    aliases = depth = 0
+    for event in yaml.parse(text):
+        if isinstance(event, yaml.AliasEvent):
+            aliases += 1
+        elif isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        if aliases > MAX_ALIASES:
+            raise ChurncastError(f"{origin}: a config may use at most {MAX_ALIASES} YAML aliases.")
+        if depth > MAX_DEPTH:
+            raise ChurncastError(
+                f"{origin}: a config may nest lists and sections at most {MAX_DEPTH} deep."
+            )

@@ -63,3 +63,17 @@ def test_names_that_yaml_would_turn_into_other_types_stay_text(load):
 def test_a_bad_config_is_refused_with_its_key(load, text, message):
     with pytest.raises(ChurncastError, match=message):
         load(text)
+
+
+@pytest.mark.parametrize("opening", ["[", "{a: ", "- ", "? ", "[\n"])
+def test_deep_nesting_is_refused_before_the_rest_is_read(load, opening):
+    # Reading to the end would find the `@`, which is not valid YAML.
+    text = opening * 2000 + "@"
+    with pytest.raises(ChurncastError, match="at most 20 deep"):
+        load(text)
+    with pytest.raises(ChurncastError, match=r"--set beam\.a: .* at most 20 deep"):
+        load(VALID, f"beam.a={text}")
+
+
+def test_many_shallow_lists_are_not_deep_nesting(load):
+    assert load(VALID + "beam: {a: [" + "[1]," * 50 + "]}").beam == {"a": [[1]] * 50}
