@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import apache_beam as beam
 import pandas as pd
 import pytest
 
@@ -96,6 +97,58 @@ def test_the_beam_section_becomes_flags_that_the_command_line_overrides():
         "--experiments=b",
     )
     assert not runner.is_remote
+
+
+def options_of(section, *flags):
+    """The options that Beam's pipeline ends up with."""
+    with Runner.of({"runner": "FnApiRunner", **section}, flags).flow(beam) as flow:
+        return flow._pipeline.options.get_all_options(retain_unknown_options=True)
+
+
+@pytest.mark.parametrize("false", [False, "false"])
+def test_a_false_in_the_beam_section_reaches_beam(false):
+    with_a_negation = ["use_public_ips", "save_main_session", "direct_runner_use_stacked_bundle"]
+    names = [*with_a_negation, "streaming", "no_auth", "dry_run"]
+    options = options_of(dict.fromkeys(names, false))
+    assert {name: options[name] for name in names} == dict.fromkeys(names, False)
+
+
+def test_a_false_negation_leaves_the_option_on():
+    options = options_of({"no_pipeline_type_check": False, "no_use_public_ips": False})
+    assert (options["pipeline_type_check"], options["use_public_ips"]) == (True, None)
+
+
+def test_a_flag_overrides_a_false():
+    assert options_of({"use_public_ips": False}, "--use_public_ips")["use_public_ips"] is True
+
+
+def test_a_false_that_beam_does_not_know_is_passed_on_with_a_note(capsys):
+    assert options_of({"object_reuse": False})["object_reuse"] == "false"
+    assert "Beam has no option 'object_reuse'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("section", "flags", "message"),
+    [
+        ({"enable_streaming_engine": False}, [], "beam.enable_streaming_engine cannot be false"),
+        ({"num_workers": False}, [], "beam.num_workers cannot be false"),
+        ({}, ["--use_public_ips", "false"], "Write --no_use_public_ips"),
+    ],
+)
+def test_a_false_that_beam_would_ignore_is_refused(section, flags, message):
+    with pytest.raises(ChurncastError, match=message):
+        options_of(section, *flags)
+
+
+def test_a_staged_job_without_public_addresses_asks_for_private_ones(trained, bucket, python):
+    storage.copy(str(trained / "customers.csv"), f"{bucket}/c.csv")
+    section = "runner: DataflowRunner, project: test-project, region: us-central1, no_auth: true"
+    section += f", temp_location: '{bucket}/tmp', template_location: '{bucket}/job'"
+    changes = [f"data.source={bucket}/c.csv", f"output={bucket}/out", f"beam={{{section}}}"]
+    sets = [f"--set={change}" for change in (*changes, "beam.use_public_ips=false")]
+    result = python("-c", WITHOUT_CREDENTIALS, "preprocess", trained / "config.yaml", *sets)
+    assert result.returncode == 0, result.stderr
+    assert "WORKER_IP_PRIVATE" in storage.read_text(f"{bucket}/job")
 
 
 def test_a_local_path_for_remote_workers_and_a_mistyped_option_are_refused(trained):
