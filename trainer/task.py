@@ -5,10 +5,18 @@ import os
 from collections.abc import Sequence
 
 from churncore.config import Learning, Tuning
+from churncore.config.section import Threshold, Times
 from churncore.config_file import overridden, validated
 from churncore.console import command
 from churncore.errors import extra
 from churncore.manifest import SUMMARY, TUNING_METRIC, Folders, read_summary, result_folder
+
+
+class _TaskSettings(Learning):
+    """The settings that may change without preprocessing again."""
+
+    horizons: Times | None
+    threshold: Threshold
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -22,12 +30,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with command():
         records = result_folder(options.input_dir, "data", SUMMARY)
         summary = read_summary(records)
-        values = overridden({"seed": summary.settings.get("seed", 0)}, [*options.set, *tuned])
-        learning = validated(Learning, values, "--set")
+        readout = {"horizons", "threshold"}
+        stored = summary.model_dump(include=readout) | {"seed": summary.settings.get("seed", 0)}
+        settings = validated(_TaskSettings, overridden(stored, [*options.set, *tuned]), "--set")
+        summary = summary.model_copy(update=settings.model_dump(include=readout))
 
         from trainer.training import train
 
-        fit = train(records, summary, folders, learning)
+        fit = train(records, summary, folders, settings)
         loss = fit.loss_so_far(fit.data[1]) if options.report_metric else None
         if fit.team.is_chief:
             if loss is not None:
@@ -44,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="a setting under `model` or `training`, or `seed`",
+        help="a setting under `model` or `training`, or `seed`, `horizons` or `threshold`",
     )
     parser.add_argument("--report-metric", action="store_true", help="for a Vertex AI tuning trial")
     for key in Tuning.tunable():  # A tuning trial gets each parameter as a flag.

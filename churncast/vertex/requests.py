@@ -96,6 +96,8 @@ def _job_spec(config: Config, output: str, *flags: str) -> Json:
     settings = config.model_dump(
         include={"model", "training", "calibration", "seed"}, exclude_defaults=True
     )
+    # These go even at their defaults, or else the values stored with the records would apply.
+    settings |= config.model_dump(include={"horizons", "threshold"})
     arguments = [f"--input-dir={_in_storage(config.output, 'output')}/data", *flags]
     arguments += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
     machine: Json = {"machine_type": cloud.machine_type}

@@ -23,6 +23,7 @@ from typer.testing import CliRunner
 from churncast.cli import app
 from churncore import storage
 from churncore.errors import ChurncastError
+from churncore.manifest import read_manifest
 
 PARENT = "projects/test-project/locations/us-central1"
 
@@ -210,6 +211,28 @@ def test_training_and_tuning_jobs_run_the_task(churncast, bucket):
     storage.delete(f"{bucket}/data/train")
     with pytest.raises(ChurncastError, match=r"(?s)JOB_STATE_FAILED: .*damaged or cut short"):
         churncast("cloud train")
+
+
+@pytest.mark.parametrize(
+    ("command", "model", "changes", "expected"),
+    [
+        ("cloud train", "model", ["horizons=[45]", "threshold=0.3"], ([45], 0.3)),
+        # The defaults are the bucket edges and a half, whatever the records were made with.
+        (
+            "cloud tune",
+            "tuning/1/model",
+            ["horizons=", "threshold=0.5"],
+            ([60, 120, 180, 240], 0.5),
+        ),
+    ],
+)
+def test_horizons_and_threshold_changed_after_preprocessing_reach_the_model(
+    churncast, bucket, command, model, changes, expected
+):
+    churncast("preprocess", "--set=threshold=0.8")
+    churncast(command, *(f"--set={change}" for change in changes))
+    manifest = read_manifest(f"{bucket}/{model}")
+    assert (manifest.horizons, manifest.threshold) == expected
 
 
 def test_a_registered_model_scores_each_kind_of_input(churncast, vertex, trained, bucket):
