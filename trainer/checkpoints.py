@@ -9,18 +9,19 @@ import numpy as np
 
 from churncore import storage
 from churncore.console import note
-from churncore.drafts import write_whole
+from churncore.drafts import Draft, write_whole
 from trainer.fit import Fit
 
 # Saving may take this share of the time, which for most models is after every epoch.
 _SHARE_OF_THE_TIME = 0.05
+FIRST_FIT, REFIT = "churncast-checkpoint.npz", "churncast-refit-checkpoint.npz"
 
 
 class Checkpoint:
     """The checkpoint of one training. One with other data or settings never picks it up."""
 
-    def __init__(self, folder: str, fit: Fit) -> None:
-        self._path, self._fit = storage.join(folder, "churncast-checkpoint.npz"), fit
+    def __init__(self, path: str, fit: Fit) -> None:
+        self._path, self._fit = path, fit
         shapes = [weight.shape for weight in fit.network.weights]
         identity = repr(([data.checksum for data in fit.data], fit.recipe, fit.seed, shapes))
         self._identity = hashlib.sha256(identity.encode()).hexdigest()
@@ -42,15 +43,22 @@ class Checkpoint:
             self._fit.restore(state)
             note(f"Resuming a stopped training after epoch {len(self._fit.history)}.")
 
-    def save(self) -> None:
+    def save_if_due(self) -> None:
         """Save the state, unless the last save was a moment ago."""
-        if (started := time.monotonic()) < self._due:
-            return
-        content = io.BytesIO()
+        if time.monotonic() >= self._due:
+            self.save()
+
+    def save(self) -> None:
+        """Save the state."""
+        started, content = time.monotonic(), io.BytesIO()
         np.savez(content, allow_pickle=False, identity=self._identity, **self._fit.state())
         write_whole(self._path, content.getvalue())
         self._due = started + (time.monotonic() - started) / _SHARE_OF_THE_TIME
 
-    def discard(self) -> None:
-        """Delete the file, once the model is safely written."""
-        storage.delete(self._path)
+
+def discard_checkpoints(folder: str) -> None:
+    """Delete a folder's checkpoints and any half-written ones, once the last model is written."""
+    for name in (FIRST_FIT, REFIT):
+        path = storage.join(folder, name)
+        storage.delete(path)
+        Draft(path).discard()

@@ -10,7 +10,7 @@ from churncore import storage
 from churncore.config import Learning
 from churncore.console import progress
 from churncore.manifest import Folders, Manifest, Summary
-from trainer.checkpoints import Checkpoint
+from trainer.checkpoints import FIRST_FIT, REFIT, Checkpoint, discard_checkpoints
 from trainer.dataset import Dataset, from_observations, from_records
 from trainer.export import build_scorer, export
 from trainer.finishing import finished
@@ -29,10 +29,23 @@ def train(records: str, summary: Summary, folders: Folders, learning: Learning) 
     """
     storage.check_reachable(folders.model)
     choose_threads(summary, learning)
-    manifest, team = summary.manifest(), Team.from_environment()
-    splits = read_splits(records, summary, team)
-    if "refit" not in summary.splits:
-        return train_on(manifest, *splits, folders, learning)[0]
+    team = Team.from_environment()
+    if "refit" in summary.splits:
+        fit = _train_on_log(records, summary, team, folders, learning)
+    else:
+        splits = read_splits(records, summary, team)
+        fit, _ = train_on(summary.manifest(), *splits, folders, learning)
+    if team.is_chief:
+        discard_checkpoints(folders.checkpoint)
+    team.total(0)  # A worker that left before the chief had finished would count as lost.
+    return fit
+
+
+def _train_on_log(
+    records: str, summary: Summary, team: Team, folders: Folders, learning: Learning
+) -> Fit:
+    """The first fit keeps its checkpoint through the refit, so a restart repeats no epoch of it."""
+    manifest, splits = summary.manifest(), read_splits(records, summary, team)
     assert summary.table.log is not None
     then = summary.table.model_copy(
         update={"log": summary.table.log.with_outcome(as_of=summary.tested_from)}
@@ -41,7 +54,7 @@ def train(records: str, summary: Summary, folders: Folders, learning: Learning) 
     fit, backtested = train_on(*backtest, folders._replace(model=folders.backtest), learning)
     manifest = manifest.model_copy(update={"recalibration": backtested.recalibration})
     whole = from_records(records, summary, "refit", team)
-    train_on(manifest, whole, from_observations([], manifest), folders, learning)
+    train_on(manifest, whole, from_observations([], manifest), folders, learning, REFIT)
     return fit
 
 
@@ -67,23 +80,28 @@ def read_splits(records: str, summary: Summary, team: Team) -> tuple[Dataset, Da
 
 
 def train_on(
-    manifest: Manifest, train: Dataset, validation: Dataset, folders: Folders, learning: Learning
+    manifest: Manifest,
+    train: Dataset,
+    validation: Dataset,
+    folders: Folders,
+    learning: Learning,
+    checkpoint_name: str = FIRST_FIT,
 ) -> tuple[Fit, Manifest]:
-    """As `train`, on splits that have been read. Only the chief writes."""
+    """Fit a model on splits that have been read. The chief writes it, and leaves a checkpoint."""
     fit = Fit(manifest, train, validation, learning)
-    checkpoint = Checkpoint(folders.checkpoint, fit)
+    checkpoint = Checkpoint(storage.join(folders.checkpoint, checkpoint_name), fit)
     checkpoint.resume()
     if fit.team.is_chief:
         with tensorboard(folders.logs) as log:
             for epoch in fit.history:
                 log(epoch)
-            run_to_end(fit, log, lambda _: checkpoint.save())
+            run_to_end(fit, log, lambda _: checkpoint.save_if_due())
+        checkpoint.save()
         manifest = finished(manifest, fit, learning)
         export(build_scorer(fit.network, manifest), manifest, folders.model)
-        checkpoint.discard()
     else:
         run_to_end(fit)
-    fit.team.total(0)  # A worker that left before the chief had finished would count as lost.
+    fit.team.total(0)  # Every worker has read the checkpoint before the chief deletes it.
     return fit, manifest
 
 

@@ -5,9 +5,13 @@ import time
 
 import numpy as np
 import pandas as pd
+import pytest
+import tensorflow as tf
 
 import churncast
-from trainer import task
+from churncore.manifest import read_manifest
+from trainer import checkpoints, task
+from trainer.fit import Fit
 
 LONG = ["--set", "training={epochs: 40, early_stopping: false}"]
 
@@ -45,3 +49,44 @@ def test_a_killed_training_resumes_and_ends_as_an_unbroken_one(trained, tmp_path
         churncast.load(tmp_path / name).survival(customers, [90]) for name in ("broken", "whole")
     ]
     np.testing.assert_array_equal(*curves)
+
+
+class KilledError(Exception):
+    pass
+
+
+def test_a_log_stopped_in_its_refit_repeats_no_saved_epoch(shop_run, tmp_path, monkeypatch):
+    def train(name, stop_at=None):
+        """The epochs that were run, of the first fit and of the refit."""
+        run = []
+
+        def epoch(fit):
+            step = "first" if fit.data[1].rows else "refit", len(fit.history) + 1
+            if step == stop_at:
+                raise KilledError
+            run.append(step)
+            real_epoch(fit)
+
+        monkeypatch.setattr(Fit, "_epoch", epoch)
+        folders = ["--input-dir", str(shop_run / "out"), "--job-dir", str(tmp_path / name)]
+        settings = ["--set=model.members=2", "--set=training={epochs: 3, early_stopping: false}"]
+        task.main([*folders, *settings])
+        return run
+
+    def result(folder):
+        reader = tf.train.load_checkpoint(str(folder / "saved_model/variables/variables"))
+        names = sorted(name for name in reader.get_variable_to_shape_map() if "weights" in name)
+        weights = [reader.get_tensor(name).tolist() for name in names]
+        return weights, read_manifest(str(folder)).identity
+
+    real_epoch = Fit._epoch
+    # As with a large model, a save is due only after the first epoch.
+    monkeypatch.setattr(checkpoints, "_SHARE_OF_THE_TIME", 1e-9)
+    with pytest.raises(KilledError):
+        train("broken", stop_at=("refit", 2))
+    assert train("broken") == [("refit", 2), ("refit", 3)]
+    assert not list(tmp_path.rglob("*checkpoint*"))
+
+    assert len(train("whole")) == 6
+    for model in ("backtest", "model"):
+        assert result(tmp_path / "broken" / model) == result(tmp_path / "whole" / model)
