@@ -115,9 +115,25 @@ def claim(folder: str, name: str) -> str:
 
 
 def withdraw(folder: str) -> None:
-    """Delete our files in a folder that a new result makes untrue."""
-    for name in _listed(storage.join(folder, _INVENTORY)):
+    """Delete our files in a folder that a new result makes untrue, and leave every other file.
+
+    The folder goes too if that empties it, as do the drafts of it that killed runs have left.
+    """
+    Draft(folder).discard()
+    inventory = storage.join(folder, _INVENTORY)
+    if not storage.is_file(inventory):
+        return
+    listed = set(_listed(inventory))
+    for name in sorted(listed.intersection(storage.files_in(folder))):
         storage.delete(storage.join(folder, name))
+    # In reverse order, a folder comes before the one that holds it.
+    for name in reversed(storage.names_in(folder)):
+        if any(file.startswith(f"{name}/") for file in listed):
+            storage.delete_if_empty(storage.join(folder, name))
+    # The inventory goes last, so that a run after a kill still knows the files as its own.
+    Draft(inventory).discard()
+    storage.delete(inventory)
+    storage.delete_if_empty(folder)
 
 
 def is_claimed(folder: str, name: str) -> bool:

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
 
@@ -215,6 +215,13 @@ def delete(path: str) -> None:
         system.delete_file(inner)
 
 
+def delete_if_empty(folder: str) -> None:
+    """Delete a local folder that holds nothing. In a bucket, a folder goes with its last file."""
+    if "://" not in folder:
+        with suppress(OSError):
+            os.rmdir(folder)
+
+
 @contextmanager
 def _explained(path: str) -> Iterator[None]:
     """Cloud Storage's errors without their pages of metadata."""
@@ -225,8 +232,9 @@ def _explained(path: str) -> Iterator[None]:
             raise
         if isinstance(error, FileNotFoundError):
             raise ChurncastError(f"{path}: there is no such bucket.") from None
-        cause = str(error).partition(" error_info=")[0].rpartition("Status(")[2]
-        raise ChurncastError(f"{path}: {cause}\nSee the roles in docs/cloud.md.") from None
+        raise ChurncastError(
+            f"{path}: {cause_of(error)}\nSee the roles in docs/cloud.md."
+        ) from None
 
 
 def _with_folder(path: str) -> tuple[fs.FileSystem, str]:

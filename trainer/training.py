@@ -9,6 +9,7 @@ import tensorflow as tf
 from churncore import storage
 from churncore.config import Learning
 from churncore.console import progress
+from churncore.drafts import withdraw
 from churncore.manifest import Folders, Manifest, Summary
 from trainer.checkpoints import FIRST_FIT, REFIT, Checkpoint, discard_checkpoints
 from trainer.dataset import Dataset, from_observations, from_records
@@ -35,6 +36,8 @@ def train(records: str, summary: Summary, folders: Folders, learning: Learning) 
     else:
         splits = read_splits(records, summary, team)
         fit, _ = train_on(summary.manifest(), *splits, folders, learning)
+        if team.is_chief:
+            withdraw(folders.backtest)  # An earlier log's would pass for this model's.
     if team.is_chief:
         discard_checkpoints(folders.checkpoint)
     team.total(0)  # A worker that left before the chief had finished would count as lost.

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from churncore import storage
-from churncore.drafts import Draft, drafting
+from churncore.drafts import Draft, drafting, withdraw
 from churncore.errors import ChurncastError
 
 
@@ -46,3 +46,32 @@ def test_the_next_run_clears_a_killed_runs_draft(tmp_path):
     storage.write_text(f"{killed.folder}/half", "")
     publish(tmp_path / "data", {"index": "good"})
     assert not Path(killed.folder).exists()
+
+
+def test_withdrawing_leaves_no_folder_inventory_or_draft(tmp_path):
+    publish(tmp_path / "model", {"saved/variables/a": "old", "index": "old"})
+    for target in ("model", "model/.churncast-files.json"):
+        storage.write_text(Draft(str(tmp_path / target)).file, "a killed run's")
+    withdraw(str(tmp_path / "model"))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_withdrawing_keeps_the_users_files_and_folders(tmp_path):
+    model = tmp_path / "model"
+    publish(model, {"saved/variables/a": "old", "index": "old"})
+    (model / "index").unlink()
+    for name in ("saved/notes", "index/notes"):
+        storage.write_text(str(model / name), "mine")
+    for folder in (model / "empty", tmp_path / "other"):
+        folder.mkdir()
+    for name in ("model", "other", "missing"):
+        withdraw(str(tmp_path / name))
+    assert {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*")} == {
+        "model",
+        "model/empty",
+        "model/index",
+        "model/index/notes",
+        "model/saved",
+        "model/saved/notes",
+        "other",
+    }

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from churncore import storage
-from churncore.drafts import Draft, drafting, write_whole
+from churncore.drafts import Draft, drafting, withdraw, write_whole
 from churncore.errors import ChurncastError
 from churncore.tables.sources import source_files
 
@@ -76,3 +76,12 @@ def test_a_write_spares_the_draft_of_another_file(bucket):
     storage.write_text(other.file, "in progress")
     write_whole(f"{bucket}/p.csv", "whole")
     assert storage.read_text(other.file) == "in progress"
+
+
+def test_withdrawing_from_a_bucket_leaves_only_the_users_files(bucket):
+    with drafting(f"{bucket}/backtest") as draft:
+        storage.write_text(f"{draft.folder}/saved/a", "ours")
+        draft.publish_folder(["saved/a"], "saved/a")
+    storage.write_text(f"{bucket}/backtest/saved/notes", "mine")
+    withdraw(f"{bucket}/backtest")
+    assert storage.files_in(bucket) == ["backtest/saved/notes"]

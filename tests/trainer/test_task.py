@@ -62,3 +62,16 @@ def test_a_cut_record_file_is_refused_and_the_last_model_stays(copy, kept):
     with pytest.raises(ChurncastError, match="damaged or cut short"):
         jobs.train(load_config(copy / "config.yaml"))
     np.testing.assert_array_equal(weights(copy / "out"), before)
+
+
+def test_a_logs_backtest_goes_once_a_model_of_other_records_is_written(copy, shop_run):
+    backtest = shutil.copytree(shop_run / "out/backtest", copy / "out/backtest")
+    (copy / "out/model/.churncast-files.json").rename(copy / "inventory")
+    config = load_config(copy / "config.yaml", ["training.epochs=1"])
+    with pytest.raises(ChurncastError, match="not written by churncast"):
+        jobs.train(config)
+    assert (backtest / "manifest.json").is_file()
+
+    (copy / "inventory").rename(copy / "out/model/.churncast-files.json")
+    jobs.train(config)
+    assert not backtest.exists()
