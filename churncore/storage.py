@@ -222,6 +222,11 @@ def delete_if_empty(folder: str) -> None:
             os.rmdir(folder)
 
 
+def cause_of(error: Exception) -> str:
+    """An error's message, without the pages of metadata that Cloud Storage adds."""
+    return str(error).partition(" error_info=")[0].rpartition("Status(")[2]
+
+
 @contextmanager
 def _explained(path: str) -> Iterator[None]:
     """Cloud Storage's errors without their pages of metadata."""

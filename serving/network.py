@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import DecodeError
 
 from churncore import storage
 from churncore.arrays import Floats, Ints
@@ -18,6 +19,12 @@ from churncore.schema import Feature
 from churncore.scorer import BLOCK_ROWS, BLOCKS, Scorer
 
 _FEW_BYTES = 1000
+_FILES = (
+    "fingerprint.pb",
+    "saved_model.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+)
 
 
 @dataclass(frozen=True)
@@ -87,11 +94,41 @@ def load_saved(folder: str, checksum: str | None) -> Any:
     """A folder's SavedModel, if it is the one with this checksum. A process loads each one once."""
     saved = storage.join(folder, SAVED_MODEL)
     try:
+        _check_files(saved)
         if checksum in (None, found := network_checksum(saved)):
             return _loaded(saved, found)
+    except ChurncastError:
+        raise
     except Exception as error:  # TensorFlow and protobuf have no common type for a bad file.
-        raise ChurncastError(f"{saved} is damaged or missing. Train the model again.") from error
+        raise _load_failure(saved, error) from error
     raise ChurncastError(f"{saved} is damaged: it is not this manifest's. Train the model again.")
+
+
+def _check_files(saved: str) -> None:
+    """Open each file, since TensorFlow reports one that it may not read like a damaged one."""
+    for name in _FILES:
+        try:
+            storage.open_file(storage.join(saved, name)).close()
+        except FileNotFoundError:
+            raise ChurncastError(
+                f"{saved} is damaged or missing: it has no {name}. Train the model again."
+            ) from None
+
+
+def _load_failure(saved: str, error: Exception) -> ChurncastError:
+    """The error to show. Training again is advised only where the files are at fault."""
+    cause = storage.cause_of(error).strip().partition("\n")[0] or type(error).__name__
+    if isinstance(error, MemoryError | tf.errors.ResourceExhaustedError):
+        return ChurncastError(
+            f"{saved} could not be loaded: this machine is out of memory or of another resource "
+            f"({cause}). Free some, or use a larger machine."
+        )
+    if isinstance(error, PermissionError | tf.errors.PermissionDeniedError):
+        return ChurncastError(f"{saved} could not be loaded, for lack of permission: {cause}")
+    # TensorFlow raises an OSError for a graph that it cannot parse, too.
+    if isinstance(error, OSError) and not isinstance(error.__cause__, DecodeError):
+        return ChurncastError(f"{saved} could not be loaded: {cause}")
+    return ChurncastError(f"{saved} is damaged ({cause}). Train the model again.")
 
 
 @lru_cache(maxsize=2)
