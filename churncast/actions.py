@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,24 +12,27 @@ from churncast.decisions.bootstrap import ERRORS_TO_FIND
 from churncast.decisions.portfolio import Feedback, Portfolio, portfolio, simulate_feedback
 from churncast.decisions.rules import Costs
 from churncast.decisions.targeting import choose
+from churncast.holdouts import ACTION, CONTACT, HOLDOUT, Holdouts
 from churncast.inputs import checked_horizon, opened, request_for
-from churncast.prospects import ROWS_AT_ONCE, Prospects, period_of, read_prospects
-from churncast.terms import cap_limit, effects_of, least_risk, plain_ids, suppressed_ids
+from churncast.prospects import ROWS_AT_ONCE, Prospects, period_of, read_prospects, value_meaning
+from churncast.suppression import suppressed_ids
+from churncast.terms import cap_limit, effects_of, least_risk
 from churncore.arrays import Bools, Floats, Ints, Number, ratio
 from churncore.config import Config, Lifetime
 from churncore.console import note, progress
-from churncore.draws import draws
+from churncore.curves import LONGEST_NOTICE
 from churncore.manifest import Folders, read_manifest
 from churncore.outlook import Outlook
-from churncore.schema import ID, Stored
+from churncore.readout import scheduled_ends
+from churncore.schema import ID, SCHEDULED_END, Stored
 from churncore.transactions.snapshots import RECENCY
+from churncore.values.ids import loose_id_text
 from serving.inputs import Source
 
 if TYPE_CHECKING:
     from serving.network import Network
 
-ACTIONS, PLAN = "actions.csv", "decision.json"
-ACTION, CONTACT, HOLDOUT = "action", "contact", "holdout"
+ACTIONS, SCHEDULED_ENDS, PLAN = "actions.csv", "scheduled_ends.csv", "decision.json"
 _VALUES_IN_A_MIX = 12
 
 
@@ -54,6 +57,10 @@ class Plan(Stored):
     """For each segment's values: their share of the contacted, and of all active customers."""
     feedback: Feedback
     outlook: Outlook
+    scheduled_ends: int = 0
+    """The customers who have given notice. They are listed apart, and are in no policy."""
+    value_is: str = "value as the config's decision gave it"
+    """What a customer's value is, and so what every gain is made of."""
 
     @property
     def measurable_save_rate(self) -> float:
@@ -79,7 +86,11 @@ class Choice:
     prospects: Prospects
     segments: list[str]
     chosen: Ints
+    leaving: Ints
+    """Those whose end is scheduled, and who are not suppressed."""
     held: Bools
+    holdouts: Holdouts
+    """Of every campaign, with this list's."""
     gain: Floats
     notes: list[str]
     """On how the input was read."""
@@ -104,20 +115,44 @@ class Choice:
                 **({RECENCY: some.batch[RECENCY]} if schema.log else {"tenure": some.duration}),
                 **({"as_of": pa.repeat(self.plan.as_of, len(rows))} if self.plan.as_of else {}),
             }
-            own = {
-                name: prospects.segment(name).take(rows).dictionary_decode()
-                for name in self.segments
-            }
-            name = schema.columns.id if schema.columns.id not in (None, *columns) else ID
             advance(len(rows), "")
-            return pa.record_batch(
-                {name: some.batch[ID]} | columns | {k: own[k] for k in own if k not in columns}
-            )
+            return self._with_ids_and_segments(columns, rows)
 
         with progress("Finding reasons", len(self.chosen), "rows") as advance:
             return pa.Table.from_batches(
                 map(batch, range(0, max(len(self.chosen), 1), ROWS_AT_ONCE))
             )
+
+    def scheduled_ends(self) -> pa.Table | None:
+        """The rows of `scheduled_ends.csv`, the soonest first, if anyone has given notice."""
+        if not len(self.leaving) or self.plan.as_of is None:
+            return None
+        days = self.prospects.customers.column(SCHEDULED_END)
+        rows = self.leaving[np.argsort(days[self.leaving], kind="stable")]
+        some = self.prospects.customers.take(rows)
+        columns = {
+            "scheduled_end": scheduled_ends(some, self.plan.as_of),
+            "days_left": days[rows].astype(int),
+            "held_out": self.held[rows],
+            "value": self.prospects.value[rows].astype(np.float32),
+            "tenure": some.duration,
+            "as_of": pa.repeat(self.plan.as_of, len(rows)),
+        }
+        return pa.Table.from_batches([self._with_ids_and_segments(columns, rows)])
+
+    def _with_ids_and_segments(self, columns: dict[str, Any], rows: Ints) -> pa.RecordBatch:
+        id_name = self.network.manifest.table.columns.id
+        ids = {
+            ID if id_name in (None, *columns) else id_name: self.prospects.customers.batch[ID].take(
+                rows
+            )
+        }
+        segments = {
+            name: self.prospects.segment(name).take(rows).dictionary_decode()
+            for name in self.segments
+            if name not in columns
+        }
+        return pa.record_batch(ids | columns | segments)
 
 
 def choose_customers(config: Config, source: str, segments: list[str]) -> Choice:
@@ -157,31 +192,30 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
             "out."
         )
     # It is better to suppress one too many than one too few.
-    suppressed = np.asarray(pc.is_in(plain_ids(ids), barred))
+    suppressed = np.asarray(pc.is_in(loose_id_text(ids), barred))
     if len(barred) and not suppressed.any():
         note(
             f"None of the {len(barred):,} suppressed ids is an active customer's. Check how they "
             "are written."
         )
     least = 0.0 if decision.max_fpr is None else least_risk(config, horizon, decision.max_fpr)
-    # Tomorrow's list must not contact today's holdout, and the holdout is not tied to the split.
-    held = (
-        draws(pc.utf8_replace_slice(ids, 0, 0, f"holdout {decision.campaign} "), config.seed)
-        < decision.holdout
-    )
+    # Tomorrow's list must not contact today's holdout.
+    holdouts = Holdouts.within(config.output)
+    holdout = holdouts.of_campaign(decision.campaign, config.output)
+    held = holdout.of(ids, decision)
+    # Whoever has given notice has already decided, so the usual offer and its save rate do not fit.
+    days = prospects.customers.days_to_scheduled_end
+    leaving = np.zeros(len(ids), bool) if days is None else days <= max(LONGEST_NOTICE, horizon)
+    known &= ~leaving
     eligible = known & ~suppressed & (risk >= least)
+    for window in manifest.table.windows:  # A long lookback holds some who have churned already.
+        eligible &= prospects.customers.column(RECENCY) < window
     limits = [cap_limit(name, prospects.segment(name), cap) for name, cap in decision.caps.items()]
     cost = np.nan_to_num(prospects.cost)
     chosen = choose(
         np.where(eligible, gain, 0), cost, decision.budget, decision.capacity, held, limits
     )
 
-    for window in manifest.table.windows:
-        if gone := (prospects.customers.column(RECENCY)[chosen] >= window).sum():
-            note(
-                f"{gone:,} of the {len(chosen):,} listed have been silent for the whole window "
-                "already. To leave them out, suppress churned.csv."
-            )
     contacted = np.zeros(len(ids), bool)
     contacted[chosen] = ~held[chosen]
     rates, value = np.nan_to_num(ratio(saves, risk)), prospects.value
@@ -202,8 +236,14 @@ def choose_customers(config: Config, source: str, segments: list[str]) -> Choice
             risk[chosen], min(np.nan_to_num(rate), 1), decision.holdout, config.seed
         ),
         outlook=prospects.outlook,
+        scheduled_ends=int((leaving & ~suppressed).sum()),
+        value_is=value_meaning(decision, manifest),
     )
-    return Choice(plan, network, prospects, segments, chosen, held, gain, table.notes)
+    holdouts = holdouts.extended(decision.campaign, holdout, ids.take(chosen[held[chosen]]))
+    apart = np.flatnonzero(leaving & ~suppressed)
+    return Choice(
+        plan, network, prospects, segments, chosen, apart, held, holdouts, gain, table.notes
+    )
 
 
 def _mix(column: pa.DictionaryArray, contacted: Bools) -> dict[str, tuple[float, float]]:

@@ -59,9 +59,9 @@ def _sample(customers: Observations, manifest: Manifest) -> Observations:
 
 
 def active_of(customers: Observations, manifest: Manifest) -> Observations:
-    """Those who have not left."""
+    """Those who have started and have not left."""
     customers = facing_forward(customers, manifest.table)
-    return customers.where(~customers.event)
+    return customers.where(customers.active)
 
 
 def risk_of(network: "Network", active: Observations, horizon: float) -> Floats:

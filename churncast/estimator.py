@@ -14,7 +14,7 @@ from churncore.arrays import Bools, Floats
 from churncore.config import Model, Training
 from churncore.errors import ChurncastError
 from churncore.metrics import concordance
-from churncore.values.flags import parse_left
+from churncore.values.flags import parse_left, refuse_inverted_event
 
 _DURATION, _EVENT = "y: duration", "y: event"
 
@@ -115,4 +115,5 @@ def _outcome(y: Any) -> tuple[Floats, Bools]:
         raise ChurncastError("y needs two columns: the durations, and events that are 0 or 1.")
     # Durations come first, unless only the first column can be the events.
     event = 1 if valid[1] else 0
+    refuse_inverted_event(list(columns)[event], "Give a column `event` that is 1 for leavers.")
     return np.asarray(list(columns.values())[1 - event], float), flags[event] == 1

@@ -83,7 +83,7 @@ def evaluate(
     questions: Questions,
 ) -> Metrics:
     """Score a model on batches of the test split, given samples of the other two."""
-    manifest, cap = network.manifest, questions.cap or CAP
+    manifest, cap = network.manifest, CAP if questions.cap is None else questions.cap
     schema = manifest.table
     importance = permutation_importance(network, validation, questions.seed) if validation else {}
     segments, rivals = (

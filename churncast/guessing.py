@@ -11,23 +11,22 @@ import pyarrow.compute as pc
 from churncore.errors import ChurncastError
 from churncore.tables.parts import Part
 from churncore.values.dates import DAY_FIRST, MONTH_FIRST, parse_dates
-from churncore.values.flags import NO, YES
+from churncore.values.flags import NO, STAYING_NAMES, YES
 from churncore.values.numbers import parse_numbers
 from churncore.values.shapes import Shape, count_shapes
-from churncore.values.text import MISSING_WORDS, as_text
+from churncore.values.text import MISSING_WORDS, as_text, name_words
 
 _NEARLY_ALL = 0.9
 _MOST_STATES = 8
 
 # Each pattern is matched against a name's words, in lower case with a space between them.
 _LEFT = r"\b(churn|cancel|left|leav|exit|attrit|quit|termin|laps|expir|clos|unsub|deactiv|inactiv)"
-_STAYING = r"^(is )?(active|retained|current)$"
 _NAMES = {
     "id": r"^(customer|client|user|account|subscriber|member|employee|merchant)"
     r" ?(id|key|no|number)$|^id$",
     "start": r"\b(start|beg[aiu]n|creat|sign ?(ed ?)?up|join|open|subscribed|acqui|regist|hire)",
     "end": rf"{_LEFT}|\b(end|stop)",
-    "event": rf"{_LEFT}|{_STAYING}|\b(event|turnover|surrender|death|status|state)",
+    "event": rf"{_LEFT}|{STAYING_NAMES}|\b(event|turnover|surrender|death|status|state)",
     "amount": r"\b(amount|total|value|revenue|sales|spend|paid)\b",
     "price": r"\bprice\b",
     "quantity": r"\b(quantity|qty|units)\b",
@@ -82,7 +81,7 @@ def guess_columns(part: Part) -> Guesses:
     end = _pick("end", [n for n in others if n in gappy and _fits("end", n)] or others)
     if start.name and end.name and (end.sure or not (flag.sure and duration.sure)):
         roles = {"start": start, "end": end}
-        if flag.name and (end.name not in gappy or re.search(_STAYING, _words(flag.name))):
+        if flag.name and (end.name not in gappy or re.search(STAYING_NAMES, name_words(flag.name))):
             return Guesses(identifier, "subscriptions", roles | {"active": flag}, _unless(left, NO))
         return Guesses(identifier, "subscriptions", roles)
 
@@ -94,7 +93,7 @@ def guess_columns(part: Part) -> Guesses:
         # A duration usually stands beside its flag, and most often before it.
         place = names.index(flag.name) - 0.1
         duration = _pick("duration", sorted(times, key=lambda name: abs(names.index(name) - place)))
-    unit = re.search(_UNITS, _words(duration.name or ""))
+    unit = re.search(_UNITS, name_words(duration.name or ""))
     roles = {"duration": duration, "event": flag}
     return Guesses(
         identifier, "durations", roles, _unless(left, YES), (unit and f"{unit[1]}s") or None
@@ -126,12 +125,8 @@ def _pick(role: str, candidates: Iterable[str]) -> Guess:
 
 
 def _fits(role: str, name: str) -> bool:
-    words = _words(name)
+    words = name_words(name)
     return bool(re.search(_NAMES[role], words)) and not re.search(_OF_SOMETHING_ELSE, words)
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
 def _unless(words: list[str], usual: Iterable[str]) -> list[str]:
@@ -145,12 +140,14 @@ def _words_for_left(name: str, cells: pa.Array) -> list[str]:
         return []
     values = sorted(set(distinct.to_pylist()) - set(MISSING_WORDS))
     if set(values) <= {*YES, *NO}:
-        return [v for v in values if v in (NO if re.search(_STAYING, _words(name)) else YES)]
+        return [
+            v for v in values if v in (NO if re.search(STAYING_NAMES, name_words(name)) else YES)
+        ]
     return [value for value in values if re.match(rf"{_LEFT}|ended", value)]
 
 
 def _holds_ids(name: str, cells: pa.Array) -> bool:
-    named = _fits("id", name) or _words(name).split()[-1:] == ["id"]
+    named = _fits("id", name) or name_words(name).split()[-1:] == ["id"]
     return named and pc.count_distinct(cells).as_py() > len(cells) / 20
 
 
@@ -167,7 +164,7 @@ def _holds_numbers(_: str, cells: pa.Array) -> bool:
 
 def _holds_dates(name: str, cells: pa.Array) -> bool:
     """Dates that look like numbers count only under a name for a date."""
-    named = re.search(r"\bdate|\b(at|on)$|^(start|end)$", _words(name))
+    named = re.search(r"\bdate|\b(at|on)$|^(start|end)$", name_words(name))
     if not named and not count_shapes(cells).counts[Shape.DATE]:
         return False
     readings = (parse_dates(cells, order) for order in (DAY_FIRST, MONTH_FIRST))

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from churncast.actions import ACTIONS, PLAN, Plan, choose_customers
+from churncast.actions import Plan, choose_customers
 from churncast.evaluation import METRICS, Metrics, choose_segments
 from churncast.inputs import checked_horizon, request_for
 from churncast.judging import REPORT, add_baseline, last_plan, write_metrics, write_report
+from churncast.lists import CURRENT_LIST, keep_unrecorded_list, publish_list
 from churncast.promotions.model import is_promotion_model
 from churncast.promotions.model import load as load_promotion_model
+from churncast.stale import PREDICTIONS, replacing_the_model, retire
 from churncore import storage
 from churncore.config import Config
 from churncore.config_file import Given, load_config
@@ -16,10 +18,10 @@ from churncore.console import note
 from churncore.drafts import claim, drafting, is_claimed, locked, write_whole
 from churncore.errors import ChurncastError
 from churncore.manifest import (
+    CHURNED,
     SET_ASIDE,
     Folders,
     Summary,
-    as_json,
     model_at,
     read_manifest,
     read_result,
@@ -30,11 +32,8 @@ from churncore.request import Request, WithOutlook
 from churncore.runners import Runner
 from churncore.tables.joined import joined
 from churncore.tables.sources import open_attributes, open_source, source_of
-from churncore.tables.writing import publish_table
 from preprocessor.first_pass import Job
 from serving.destinations import Destination
-
-_PREDICTIONS = "predictions.csv"
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,8 @@ class Decided:
     plan: Plan
     actions: str
     report: str | None
+    kept: str
+    """The dated copy of the list, which no later command replaces."""
 
 
 def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
@@ -64,17 +65,23 @@ def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
     data, runner, project = config.data, Runner.of(config.beam, beam_flags), config.cloud.project
     if runner.only_stages:
         raise ChurncastError("A template holds one pipeline. Stage `preprocess` or `predict`.")
-    output = config.predictions or storage.join(config.output, _PREDICTIONS)
+    output = config.predictions or storage.join(config.output, PREDICTIONS)
     destination = Destination.checked(output, data.source, runner, project, config.overwrite)
     _check_places(config, runner)
     with locked(config.output):
-        names = METRICS, REPORT, OUTLOOK, *([] if config.predictions else [_PREDICTIONS])
+        names = METRICS, REPORT, OUTLOOK, *([] if config.predictions else [PREDICTIONS])
         metrics_file, _, outlook, *_ = (claim(config.output, name) for name in names)
+        keep_unrecorded_list(config)
         source = source_of(data, project)
         summary = _preprocess(source, config, runner)
-        assert summary is not None
         model = train(config)
         plan = choose_customers(config, source, _mixed(config)).plan if config.decision else None
+        if plan is None or plan != last_plan(config):
+            retire(config.output, CURRENT_LIST)
+        if config.predictions and not storage.lies_in(
+            output, storage.join(config.output, PREDICTIONS)
+        ):
+            retire(config.output, [PREDICTIONS])
         if summary.splits["test"].rows:
             metrics = write_metrics(config, plan)
         else:
@@ -90,7 +97,15 @@ def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None
     """Write the records. There is no summary if the job is only staged, as a template."""
     runner = Runner.of(config.beam, beam_flags)
     _check_places(config, runner)
+    if runner.only_stages:
+        if config.data.source:  # A query would be run and billed.
+            Job.configured(config.data.source, config)
+        from preprocessor import pipeline
+
+        pipeline.stage(config, runner)
+        return None
     with locked(config.output):
+        keep_unrecorded_list(config)
         return _preprocess(source_of(config.data, config.cloud.project), config, runner)
 
 
@@ -105,7 +120,8 @@ def train(config: Config) -> str:
 
         from trainer import training
 
-        training.train(records, summary, folders, config)
+        with replacing_the_model(config):
+            training.train(records, summary, folders, config)
         add_baseline(config, summary)
     return folders.model
 
@@ -122,7 +138,7 @@ def evaluate(config: Config) -> Metrics:
 
 
 def decide(config: Config | Given) -> Decided:
-    """Write `actions.csv` and `decision.json`, and bring the report up to date."""
+    """Write `actions.csv` and `decision.json` with their dated copies, and update the report."""
     config = load_config(config)
     if config.decision is None:
         raise ChurncastError(
@@ -130,19 +146,18 @@ def decide(config: Config | Given) -> Decided:
         )
     manifest = read_manifest(Folders.within(config.output).model)
     with locked(config.output):
-        actions, plan_file = (claim(config.output, name) for name in (ACTIONS, PLAN))
+        keep_unrecorded_list(config)
+        actions, *_ = [claim(config.output, name) for name in CURRENT_LIST]
         choice = choose_customers(
             config, source_of(config.data, config.cloud.project), _mixed(config)
         )
         for text in choice.notes:
             note(text)
-        table = choice.actions()
-        publish_table(actions, table.schema, table.to_batches())
-        write_whole(plan_file, as_json(choice.plan))
+        kept = publish_list(choice, config.output)
         summary = read_result(Summary, storage.join(config.output, "data", "summary.json"))
         current = summary and summary.fingerprint() == manifest.trained_on
         report = write_report(config, summary, choice.plan) if summary and current else None
-    return Decided(choice.plan, actions, report)
+    return Decided(choice.plan, actions, report, kept)
 
 
 def predict(
@@ -192,7 +207,7 @@ def _check_places(config: Config, runner: Runner) -> None:
         raise ChurncastError(f"output, {output}, must be a folder outside the source.")
 
 
-def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
+def _preprocess(source: str, config: Config, runner: Runner) -> Summary:
     job = Job.configured(source, config)
     for name in config.decision.columns if config.decision and not config.data.transactions else ():
         job.first_part.require(name)
@@ -200,9 +215,9 @@ def _preprocess(source: str, config: Config, runner: Runner) -> Summary | None:
     from preprocessor import pipeline
 
     pipeline.preprocess(job, config, runner)
-    if runner.only_stages:
-        return None
     summary = read_summary(storage.join(config.output, "data"))
+    if not summary.log:
+        retire(config.output, [CHURNED])
     for text in summary.remarks():
         note(text)
     if summary.dropped and is_claimed(config.output, SET_ASIDE):

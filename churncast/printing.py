@@ -9,6 +9,7 @@ from churncast.report.pages import figure, interval
 from churncore.console import printable
 
 if TYPE_CHECKING:
+    from churncast.actions import Plan
     from churncast.comparison import Comparison
     from churncast.curve_scores import Pair
     from churncast.evaluation import Metrics
@@ -116,13 +117,6 @@ def run_text(run: Run) -> str:
 def decided_text(decided: Decided) -> str:
     """The policy beside contacting nobody and everybody."""
     plan = decided.plan
-    held = "Nobody is held out, so the save rate cannot be measured."
-    if plan.held_out:
-        held = (
-            f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them. "
-            f"That forgoes {figure(plan.holdout_gain, 'money')},\nand can measure a save rate of "
-            f"{figure(plan.measurable_save_rate, '.0%')} or more."
-        )
     rows = [
         [
             f"By churn_{plan.horizon:g}, contacting",
@@ -138,8 +132,30 @@ def decided_text(decided: Decided) -> str:
     ):
         money = (figure(amount, "money") for amount in (one.cost, one.expected_saves, one.net_gain))
         rows.append([name, f"{one.contacted:,}", *money, figure(one.break_even_save_rate, ".1%")])
-    return f"{table_text(rows)}\n\n{held}\nActions: {decided.actions}" + (
-        f"\nReport:  {decided.report}" if decided.report else ""
+    lines = [
+        table_text(rows),
+        "",
+        printable(f"The net gain is in {plan.value_is}, less the cost of the contacts."),
+        _holdout_text(plan),
+    ]
+    if plan.scheduled_ends:
+        lines.append(
+            f"{plan.scheduled_ends:,} customers have a scheduled end and need another offer. They "
+            "are listed apart, in scheduled_ends.csv."
+        )
+    lines += [f"Actions: {decided.actions}", f"Kept as: {decided.kept}"]
+    return "\n".join([*lines, f"Report:  {decided.report}"] if decided.report else lines)
+
+
+def _holdout_text(plan: Plan) -> str:
+    if not plan.held_out:
+        return "Nobody is held out, so the save rate cannot be measured."
+    power = "is too few to measure any save rate; raise decision.holdout"
+    if plan.measurable_save_rate < 1:
+        power = f"can measure a save rate of {plan.measurable_save_rate:.0%} or more"
+    return (
+        f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them.\n"
+        f"That forgoes a net gain of {figure(plan.holdout_gain, 'money')}, and {power}."
     )
 
 

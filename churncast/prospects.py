@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from churncore.arrays import Floats
+from churncast.suppression import refuse_rounded_ids
+from churncore.arrays import Bools, Floats
 from churncore.config import Decision, Lifetime
 from churncore.console import note
+from churncore.current_rows import current_rows
 from churncore.curves import Curves, Remaining
 from churncore.errors import ChurncastError, suggestion
 from churncore.faults import FaultCounts, Faults
@@ -20,11 +22,11 @@ from churncore.observations import Observations, concatenate
 from churncore.outcomes import OutcomeReader, days_in
 from churncore.outlook import Outlook, outlook_of
 from churncore.parallel import ordered_map
-from churncore.readout import churn_within, facing_forward
-from churncore.schema import ID, Feature, Schema
+from churncore.readout import churn_within, facing_forward, from_now
+from churncore.schema import Feature, Schema
 from churncore.tables.parts import Rows
 from churncore.values.text import as_category
-from serving.inputs import Input, with_numbers
+from serving.inputs import Input, prediction_roles, with_numbers
 from serving.observing import observe_rows, over_rows
 
 if TYPE_CHECKING:
@@ -59,14 +61,13 @@ def read_prospects(
 ) -> Prospects:
     """Score an input at the network's one horizon."""
     manifest = network.manifest
-    customers = _latest_rows(_active(table, decision, segments))
+    _require_outcomes(table)
+    customers = _active(table, decision, segments)
 
     def score(first: int) -> tuple[Floats, Floats, Outlook]:
         some = Observations(customers.batch[first : first + ROWS_AT_ONCE])
         curves = network.curves(network.inputs(some))
-        risk = churn_within(
-            Remaining.after(curves, some.duration), manifest.horizons[0], manifest.table
-        )
+        risk = churn_within(from_now(curves, some), manifest.horizons[0], manifest.table)
         value = some.column(_WORTH)
         if isinstance(decision.value, Lifetime):
             value = value * _periods(curves, some.duration, decision.value, manifest)
@@ -96,6 +97,17 @@ def period_of(lifetime: Lifetime, schema: Schema) -> float:
     return (days_in(lifetime.per) or 1) / unit
 
 
+def value_meaning(decision: Decision, manifest: Manifest) -> str:
+    """What a customer's value is, in words that can follow "a gain in"."""
+    product = " * ".join(f if isinstance(f, str) else f"{f:g}" for f in decision.worth)
+    if not isinstance(lifetime := decision.value, Lifetime):
+        return f"customer value ({product} for each customer)"
+    unit = manifest.table.columns.outcome.unit or "units of time"
+    period = lifetime.per if isinstance(lifetime.per, str) else f"{lifetime.per:g} {unit}"
+    limit = lifetime.limit or manifest.intervals[-1]
+    return f"lifetime value ({product} per {period}, discounted, over up to {limit:,.0f} {unit})"
+
+
 def _periods(curves: Curves, tenure: Floats, lifetime: Lifetime, manifest: Manifest) -> Floats:
     """The discounted periods that lie ahead of one who is kept through the horizon."""
     period, unit = period_of(lifetime, manifest.table), days_in(manifest.table.columns.outcome.unit)
@@ -122,7 +134,9 @@ def _active(table: Input, decision: Decision, segments: Sequence[str]) -> Observ
     ]
     priced = with_numbers(table, [Feature(name=name, key=name, kind="number") for name in numbers])
 
-    def read(rows: Rows) -> tuple[Observations, FaultCounts]:
+    def read(rows: Rows) -> tuple[Observations, Bools, FaultCounts]:
+        if decision.suppress and (name := table.schema.columns.id):
+            refuse_rounded_ids(rows.cells[name], rows.file)
         some, faults = observe_rows(rows, table, labelled=False)
         reader = OutcomeReader(priced, faults, labelled=False)
         added = {_SEGMENT.format(name): as_category(rows.cells[name]) for name in segments}
@@ -130,25 +144,33 @@ def _active(table: Input, decision: Decision, segments: Sequence[str]) -> Observ
         if dated:
             added["entry"] = OutcomeReader(table.schema, Faults(rows), labelled=True).read().entry
         some = facing_forward(some, table.schema).replaced(**added)
-        return some.where(faults.usable & ~some.event & ~(some.censor_time < 0)), faults.count()
+        return some, faults.usable, faults.count()
 
     results = list(over_rows(table, read, [*numbers, *segments, *dated]))
-    dropped = sum((counts for _, counts in results), FaultCounts())
+    dropped = sum((counts for *_, counts in results), FaultCounts())
     if dropped.counts:
         note(
             "\n".join(["Some rows cannot be scored, and are not contacted.", *dropped.explained()])
         )
-    if not any(some for some, _ in results):
-        raise ChurncastError(f"{table.first_part.file} has no active customer that can be scored.")
-    return concatenate([some for some, _ in results])
+    if results:
+        everyone = concatenate([some for some, *_ in results])
+        current = current_rows(everyone, table.schema)
+        if repeats := int((everyone.active & ~current).sum()):
+            note(f"{repeats:,} rows are passed over, since a later row has the same customer.")
+        if active := everyone.where(current & np.concatenate([usable for _, usable, _ in results])):
+            return active
+    raise ChurncastError(f"{table.first_part.file} has no active customer that can be scored.")
 
 
-def _latest_rows(customers: Observations) -> Observations:
-    """One row for each id: the one that was observed last, or else the last in the input."""
-    people = customers.batch[ID].dictionary_encode().indices.to_numpy()
-    if people.max() + 1 == len(people):
-        return customers
-    order = np.lexsort((np.nan_to_num(customers.entry), people))
-    last = np.append(np.diff(people[order]) > 0, True)
-    note(f"{(~last).sum():,} rows repeat an active customer, whose latest row is used.")
-    return customers.take(np.sort(order[last]))
+def _require_outcomes(table: Input) -> None:
+    """Stop unless the input says who each customer is, and whether they are still one."""
+    part = table.first_part
+    # The end date says who has left, so the flag that was checked against it may be absent.
+    needed = {r: n for r, n in prediction_roles(table.schema).items() if r != "active"}
+    for role, name in needed.items():
+        if not table.schema.log and not all(one.find(name) for one in table.parts):
+            raise ChurncastError(
+                f"{part.file} has no column {name!r}, which was the {role} column in training. "
+                "Without it the list could hold the wrong customers, such as those who have left. "
+                f"Add it, or give it that name. {suggestion(name, part.schema.names)}"
+            )

@@ -82,7 +82,7 @@ def _tried(parts: list[Part], guesses: Guesses) -> Iterator[str]:
     try:
         columns = validated(Columns, values, "data")
         with tempfile.TemporaryDirectory() as folder:
-            plan = planned(Flow(), Job.of(parts, columns, Settings()), folder)[1]
+            plan = planned(Flow(), Job.of(parts, columns, Settings()), columns, folder)[1]
     except ChurncastError as error:
         note(f"The config needs a change before it runs. {error}")
         yield from _comment(f"FILL IN: {error}", "  ")

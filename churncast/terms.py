@@ -1,4 +1,4 @@
-"""A decision's terms, read for the customers at hand: who is barred, effects, and limits."""
+"""A decision's terms, read for the customers at hand: effects and limits."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,36 +14,17 @@ from churncast.rivals import codes_among
 from churncast.trained import Trained
 from churncore import storage
 from churncore.arrays import Floats
-from churncore.config import Config, Decision
+from churncore.config import Config
 from churncore.console import note
 from churncore.errors import ChurncastError, suggestion
 from churncore.manifest import read_summary
 from churncore.observations import Observations
 from churncore.request import Request
 from churncore.schema import ID, Schema
-from churncore.tables.joined import Lookup, join_keys
+from churncore.tables.joined import Lookup
 from churncore.tables.parts import MemoryPart
 from churncore.tables.sources import open_source
 from churncore.values.numbers import parse_numbers
-
-
-def plain_ids(ids: pa.Array, loosely: bool = True) -> pa.Array:
-    """Ids as they survive a CSV file or, `loosely`, a spreadsheet that drops leading zeros."""
-    text = pc.utf8_ltrim(join_keys(ids), "'")
-    return pc.utf8_ltrim(pc.utf8_lower(text), "0") if loosely else text
-
-
-def suppressed_ids(decision: Decision, id_name: str, project: str | None) -> pa.Array:
-    """The ids never to contact."""
-    if not isinstance(decision.suppress, str):
-        return plain_ids(pa.array(decision.suppress, pa.string()))
-    parts = open_source(decision.suppress, project)
-    names = parts[0].schema.names
-    name = parts[0].find(id_name) or (names[0] if len(names) == 1 else parts[0].require(id_name))
-    # A bare list has no header, so its first id has been taken for one.
-    head = [pa.array([name])] if len(names) == 1 and not parts[0].find(id_name) else []
-    listed = [join_keys(rows.cells[name]) for part in parts for rows in part.read([name])]
-    return plain_ids(pa.concat_arrays([pa.array([], pa.string()), *head, *listed]))
 
 
 def effects_of(

@@ -8,6 +8,9 @@ import numpy as np
 
 from churncore.arrays import Bools, Floats, Ints
 
+LONGEST_NOTICE = 366
+"""Days. Whoever is to leave within this time has given notice, and is served until the end."""
+
 
 @dataclass(frozen=True)
 class Curves:
@@ -67,15 +70,22 @@ class Remaining:
     curves: Curves
     tenure: Floats
     log_now: Floats
+    scheduled_end: Floats | None
+    """The days from now until each customer is known to leave, or NaN."""
 
     @classmethod
-    def after(cls, curves: Curves, tenure: Floats) -> "Remaining":
-        """What is left of each curve after its customer's tenure."""
-        return cls(curves, tenure, curves.log_survival(tenure))
+    def after(
+        cls, curves: Curves, tenure: Floats, scheduled_end: Floats | None = None
+    ) -> "Remaining":
+        """What is left of each curve after its customer's tenure, and up to any scheduled end."""
+        return cls(curves, tenure, curves.log_survival(tenure), scheduled_end)
 
     def log_survival(self, horizon: Floats | float) -> Floats:
         """The log of the chance of staying for `horizon` more."""
-        return np.minimum(self.curves.log_survival(self.tenure + horizon) - self.log_now, 0)
+        logs = np.minimum(self.curves.log_survival(self.tenure + horizon) - self.log_now, 0)
+        if (end := self.scheduled_end) is None:
+            return logs
+        return np.where(end <= horizon, -np.inf, np.where(end <= LONGEST_NOTICE, 0, logs))
 
     def churn(self, horizon: Floats | float) -> Floats:
         """The chance of leaving within `horizon`."""
@@ -83,6 +93,13 @@ class Remaining:
 
     def lifetime(self, limit: float, discount: float = 0) -> Floats:
         """The mean further lifetime up to `limit`: the area under the discounted curve."""
+        if (end := self.scheduled_end) is None:
+            return self._area(limit, discount)
+        until = np.fmin(end, limit)
+        certain = -np.expm1(-discount * until) / discount if discount else until
+        return np.where(end <= LONGEST_NOTICE, certain, self._area(until, discount))
+
+    def _area(self, limit: Floats | float, discount: float) -> Floats:
         knots, logs = self.curves.knots, self.curves.logs
         tenure = self.tenure.astype(logs.dtype)
         area, still = np.zeros_like(tenure), np.ones_like(tenure)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from churncore.arrays import Bools
 from churncore.errors import ChurncastError, shortened
-from churncore.tables.parts import Rows
+from churncore.tables.parts import Rows, cast_cells
 
 LISTING_HEAD = ("set_aside_because", "found_at")
 _REASONS_SHOWN = 4
@@ -90,8 +90,9 @@ class Faults:
         where = np.flatnonzero(rows)
         some = self.rows.take(where)
         head = self.reasons.take(where), pa.array(some.places(), pa.string())
-        cells = (column.cast(pa.string()) for column in some.cells.columns)
-        return pa.record_batch([*head, *cells], [*LISTING_HEAD, *some.cells.schema.names])
+        names = some.cells.schema.names
+        cells = cast_cells(some.cells, pa.schema((name, pa.string()) for name in names))
+        return pa.record_batch([*head, *cells.columns], [*LISTING_HEAD, *names])
 
     @property
     def reasons(self) -> pa.Array:

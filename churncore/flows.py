@@ -37,9 +37,12 @@ class BeamFlow(Flow):
         """The stages hand Beam in, since the core does not depend on it."""
         self._beam, self._pipeline = beam, pipeline
         self._dealt: dict[int, tuple[Any, Any]] = {}
+        self._fields: dict[tuple[int, str], tuple[Any, Any]] = {}
 
     def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        """The first argument must be a step's result."""
+        """A step that follows its first argument, or a plain call if no argument is a step's."""
+        if not any(map(self._is_result, arguments)):
+            return function(*arguments)
         return arguments[0] | name >> self._beam.Map(function, *map(self._side, arguments[1:]))
 
     def gather(
@@ -53,7 +56,7 @@ class BeamFlow(Flow):
         """Results are merged in any order."""
         beam = self._beam
         if id(items) not in self._dealt:
-            if isinstance(items, beam.PCollection):
+            if self._is_result(items):
                 numbered = items | f"{name}: parts" >> beam.FlatMap(_numbered)
                 numbered |= f"{name}: deal" >> beam.Reshuffle()
             else:
@@ -67,15 +70,38 @@ class BeamFlow(Flow):
 
     def field(self, result: Any, name: str) -> Any:
         """A step of its own."""
-        return result | f"{result.producer.full_label}: {name}" >> self._beam.Map(attrgetter(name))
+        if not self._is_result(result):
+            return getattr(result, name)
+        if (key := (id(result), name)) not in self._fields:
+            label = f"{result.producer.full_label}: {name}"
+            self._fields[key] = result, result | label >> self._beam.Map(attrgetter(name))
+        return self._fields[key][1]
+
+    def at_each_launch(self, name: str, function: Callable[[], R]) -> R:
+        """A function's result, found anew whenever a template of this pipeline is launched.
+
+        The shuffle fixes the result, so that all later steps and their retries see the same one.
+        """
+        beam = self._beam
+        launched = self._pipeline | f"{name}: launch" >> beam.Impulse()
+        result: R = (
+            launched | name >> beam.Map(_called, function) | f"{name}: settle" >> beam.Reshuffle()
+        )
+        return result
 
     def finish(self, name: str, function: Callable[[Any], None], result: Any) -> None:
         """Call a function behind a shuffle, so only once the result can no longer be retried."""
         _ = result | f"{name}: settle" >> self._beam.Reshuffle() | name >> self._beam.Map(function)
 
     def _side(self, value: Any) -> Any:
-        is_result = isinstance(value, self._beam.PCollection)
-        return self._beam.pvalue.AsSingleton(value) if is_result else value
+        return self._beam.pvalue.AsSingleton(value) if self._is_result(value) else value
+
+    def _is_result(self, value: Any) -> bool:
+        return isinstance(value, self._beam.PCollection)
+
+
+def _called(_: bytes, function: Callable[[], R]) -> R:
+    return function()
 
 
 def _numbered(items: Sequence[Any]) -> list[tuple[int, Any]]:

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from churncore.arrays import Bools, Floats, Ints
 from churncore.faults import Faults
 from churncore.outcomes import OutcomeReader
-from churncore.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Schema
+from churncore.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, SCHEDULED_END, Schema
 from churncore.tables.parts import Rows
-from churncore.values.text import as_category, as_text
+from churncore.values.ids import id_text, in_digits, is_fractional
+from churncore.values.text import as_category
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,19 @@ class Observations:
         """The time up to which an end would have been seen, or NaN where that is unknown."""
         return self.column(CENSOR_TIME)
 
+    @property
+    def active(self) -> Bools:
+        """Who is a customer on the as-of date: they have started, and have not left."""
+        return ~self.event & ~(self.censor_time < 0)
+
+    @property
+    def days_to_scheduled_end(self) -> Floats | None:
+        """The days until each customer is known to leave, with NaN for most; None if nobody is."""
+        if SCHEDULED_END not in self.batch.schema.names:
+            return None
+        days = self.column(SCHEDULED_END)
+        return None if np.isnan(days).all() else days
+
     def column(self, key: str) -> Floats:
         """A column of numbers, with NaN for the missing."""
         return np.asarray(self.batch[key])
@@ -55,7 +69,8 @@ class Observations:
 
     def outcomes(self) -> "Observations":
         """These observations without their ids and features."""
-        return Observations(self.batch.select([ENTRY, DURATION, EVENT, CENSOR_TIME]))
+        names = ENTRY, DURATION, EVENT, CENSOR_TIME, SCHEDULED_END
+        return Observations(self.batch.select([n for n in names if n in self.batch.schema.names]))
 
     def where(self, mask: Bools) -> "Observations":
         """The rows that the mask picks."""
@@ -92,6 +107,8 @@ def observe(
         EVENT: outcomes.event,
         CENSOR_TIME: outcomes.censor_time,
     }
+    if outcomes.days_to_scheduled_end is not None:
+        columns[SCHEDULED_END] = outcomes.days_to_scheduled_end
     cure = "Empty the cell, or list the column in data.categorical or data.exclude."
     for feature in schema.features:
         if feature.kind == "number":
@@ -105,6 +122,8 @@ def typed_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
     """The id column as it stands, or else each row's position."""
     if name in rows.cells.schema.names:
         ids = rows.cells[name]
+        if several_files and is_fractional(ids.type):
+            return in_digits(ids)
         # Files may differ in the type of their ids.
         return ids.cast(pa.string()) if several_files or pa.types.is_dictionary(ids.type) else ids
     files, numbers, positions = rows.origins()
@@ -118,4 +137,4 @@ def typed_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
 
 def text_ids(rows: Rows, name: str | None, several_files: bool) -> pa.Array:
     """Ids as the text that records hold and that the split hashes."""
-    return as_text(typed_ids(rows, name, several_files))
+    return id_text(typed_ids(rows, name, several_files))

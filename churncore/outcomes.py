@@ -41,6 +41,8 @@ class Outcomes:
     event: Bools
     censor_time: Floats
     """The time up to which an end would have been seen, or NaN where that is unknown."""
+    days_to_scheduled_end: Floats | None = None
+    """For scoring: the days from the as-of date until a customer is known to leave, or NaN."""
 
 
 class OutcomeReader:
@@ -135,11 +137,13 @@ class OutcomeReader:
             add(wrong, "active flag contradicts end", columns.active, cure)
 
         duration = np.where(event, np.fmin(end, as_of), as_of) - start
-        entry = self._constant(0)
+        entry, days_left = self._constant(0), None
         if self._labelled:
             add(start > as_of, "start after as_of", columns.start)
             entry = self._entry(columns, start, duration, event)
-        return Outcomes(entry, np.maximum(duration, 0), event, as_of - start)
+        elif columns.scheduled_ends is not False:
+            days_left = np.where(end > as_of, end - as_of, np.nan)
+        return Outcomes(entry, np.maximum(duration, 0), event, as_of - start, days_left)
 
     def _entry(
         self, columns: Subscriptions, start: Floats, duration: Floats, event: Bools

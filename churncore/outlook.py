@@ -3,11 +3,11 @@
 import numpy as np
 
 from churncore.arrays import Floats
-from churncore.curves import Curves, Remaining, bucket_index, bucket_names
+from churncore.curves import Curves, bucket_index, bucket_names
 from churncore.manifest import Manifest
 from churncore.observations import Observations
 from churncore.outcomes import days_in
-from churncore.readout import churn_within
+from churncore.readout import churn_within, from_now
 from churncore.schema import Stored
 from churncore.transactions.snapshots import RECENCY
 
@@ -44,7 +44,7 @@ def outlook_of(
     curves: Curves, active: Observations, manifest: Manifest, value: Floats | None = None
 ) -> Outlook:
     """The outlook of active customers, given their curves."""
-    schema, remaining = manifest.table, Remaining.after(curves, active.duration)
+    schema, remaining = manifest.table, from_now(curves, active)
     days = days_in(schema.columns.outcome.unit)
     month = _MONTH / days if days else manifest.buckets[-1] / _MONTHS
     ends = month * np.arange(_MONTHS + 1)

@@ -1,6 +1,7 @@
 """The columns of a prediction, read off the customers' curves."""
 
 from collections.abc import Sequence
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -9,13 +10,19 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.curves import Curves, Remaining, bucket_index, bucket_names
 from churncore.manifest import Manifest
 from churncore.observations import Observations
-from churncore.schema import Schema
+from churncore.schema import SCHEDULED_END, Schema
 from churncore.transactions.snapshots import PURCHASE_DAYS, RECENCY, SPEND
+from churncore.values.dates import day_of
 
 
 def churn_within(remaining: Remaining, horizon: float, schema: Schema) -> Floats:
     """The chance of churning within a horizon. For a log, churn is the event not happening."""
     return np.exp(remaining.log_survival(horizon)) if schema.log else remaining.churn(horizon)
+
+
+def from_now(curves: Curves, active: Observations) -> Remaining:
+    """Active customers' curves from the as-of date on. A scheduled end is certain."""
+    return Remaining.after(curves, active.duration, active.days_to_scheduled_end)
 
 
 def facing_forward(customers: Observations, schema: Schema) -> Observations:
@@ -32,20 +39,19 @@ def read_out(
     """Every column but the id and the note. `curves` are those of the `scored` rows alone."""
     if manifest.table.log:
         return _of_snapshots(curves, customers, scored, manifest)
-    tenure, left = customers.duration, customers.event
     edges, threshold = manifest.buckets, manifest.threshold
-    active = scored & ~left
-    remaining = Remaining.after(curves.where(active[scored]), tenure[active])
+    active = scored & customers.active
+    remaining = from_now(curves.where(active[scored]), customers.outcomes().where(active))
     from_start = {time: curves.log_survival(time) for time in {*manifest.horizons, *edges}}
-    from_now = {time: remaining.log_survival(time) for time in from_start}
+    ahead = {time: remaining.log_survival(time) for time in from_start}
 
-    columns = {"tenure": pa.array(tenure, mask=~scored)}
+    columns = {"tenure": pa.array(customers.duration, mask=~scored)}
     for horizon in manifest.horizons:
         columns[f"survival_{horizon:g}"] = spread(np.exp(from_start[horizon]), scored)
     for horizon in manifest.horizons:
-        columns[f"churn_{horizon:g}"] = spread(0 - np.expm1(from_now[horizon]), active)
+        columns[f"churn_{horizon:g}"] = spread(0 - np.expm1(ahead[horizon]), active)
     columns["expected_remaining"] = spread(remaining.lifetime(edges[-1]), active)
-    for name, logs, rows in (("bucket_from_now", from_now, active), ("bucket", from_start, scored)):
+    for name, logs, rows in (("bucket_from_now", ahead, active), ("bucket", from_start, scored)):
         columns[name] = _named(bucket_index([logs[edge] for edge in edges], threshold), rows, edges)
     return columns
 
@@ -73,7 +79,7 @@ def range_notes(customers: Observations, manifest: Manifest) -> pa.Array:
         *(f"beyond the data's range from horizon {horizon:g}" for horizon in manifest.horizons),
         None,
         f"tenure is before the data's range, which starts at {first:g}",
-        "starts after as_of, so it is scored from its start",
+        "starts after as_of, so it is not yet active",
     ]
     codes = np.searchsorted(manifest.horizons, last - np.where(left, 0, tenure), "right")
     codes[~left & (tenure < first)] = len(notes) - 2
@@ -84,6 +90,13 @@ def range_notes(customers: Observations, manifest: Manifest) -> pa.Array:
         )
         notes.append("one purchase, so the risk is that of similar new customers")
     return pa.array(notes, pa.string()).take(codes)
+
+
+def scheduled_ends(customers: Observations, as_of: date) -> pa.Array:
+    """The date on which each customer is known to leave, or null."""
+    days = customers.column(SCHEDULED_END)
+    dates = np.nan_to_num(days).astype(np.int32) + day_of(as_of)
+    return pa.array(dates, pa.date32(), mask=np.isnan(days))
 
 
 def spread(values: Floats, rows: Bools) -> pa.Array:

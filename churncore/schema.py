@@ -15,6 +15,8 @@ from churncore.config.section import unless_unset
 # The columns of observations and the features of a record, besides the customer's own features.
 ID, ENTRY, DURATION, EVENT, CENSOR_TIME = "id", "entry", "duration", "event", "censor_time"
 LABELS = "labels"
+# Observations that are to be scored may have this too. No feature's key starts with an underscore.
+SCHEDULED_END = "_scheduled_end"
 
 Kind = Literal["number", "category"]
 

@@ -1,28 +1,22 @@
-"""A first pass over a table, for what only whole columns can tell: formats and the as-of date."""
+"""A first pass over a table, for what only whole columns can tell: formats and ranges of dates."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from churncore.config import Columns, DecimalMark
-from churncore.errors import ChurncastError
 from churncore.schema import Schema
 from churncore.tables.delimited import DelimitedFile
 from churncore.tables.parts import Part, Rows, is_text
-from churncore.values.dates import date_format_of, date_of, day_of, parse_day, without_time
+from churncore.values.dates import date_format_of, parse_day, without_time
 from churncore.values.flags import parse_left
 from churncore.values.shapes import Shapes, count_shapes, decimal_mark
 from churncore.values.text import as_text
-
-_DAYS_OF_DOUBT = 30
-_FEWEST_DAYS_TO_A_STRAY, _GAPS_TO_A_STRAY, _GAPS_COMPARED = 45, 8, 20
 
 T = TypeVar("T", Shapes, Counter[str])
 
@@ -125,55 +119,10 @@ def end_days(survey: Survey, columns: Columns) -> Counter[int]:
     return _days(survey.left_on, columns.date_format)
 
 
-def latest_date(survey: Survey, columns: Columns, part: Part, at_least: date | None = None) -> date:
-    """The default as-of date: the latest start, or the latest end of someone who has left."""
-    kind = "transactions" if columns.transactions else "subscriptions"
-    cure = f"Set data.{kind}.as_of (or --as-of) to the day on which the data was taken."
-    start = date_columns(columns)[0]
-    starts = start_days(survey, columns)
-    ends = end_days(survey, columns)
-    dated = starts + ends
-    if at_least:
-        starts[day_of(at_least)] += 1
-    if not starts:
-        example = next(iter(survey.dates.get(start, ())), "")
-        raise ChurncastError(
-            f"{part.file}: {start!r} holds no dates (for example {example!r}).\n"
-            "Name the column of dates, or set data.date_format."
-        )
-    flagged = (active := columns.outcome.columns.get("active")) and part.find(active)
-    if not flagged and max(ends, default=0) > max(starts) + _DAYS_OF_DOUBT:
-        raise ChurncastError(
-            f"{part.file}: the latest start is {date_of(max(starts))} but the latest end is "
-            f"{date_of(max(ends))}, so late ends may have happened or may only be scheduled."
-            f"\n{cure}"
-        )
-    latest = max(starts + ends)
-    # One mistyped year would lengthen the stay of every active customer.
-    usual = max(without_strays(dated or starts), day_of(at_least) if at_least else -math.inf)
-    if latest - usual > _FEWEST_DAYS_TO_A_STRAY:
-        raise ChurncastError(
-            f"{part.file}: the latest date, {date_of(latest)}, is far past the others, which end "
-            f"at {date_of(usual)}. It may be mistyped.\n{cure}"
-        )
-    return date_of(latest)
-
-
-def first_day(counts: Mapping[int, int]) -> int:
-    """As `without_strays`, at the other end."""
-    return -without_strays({-day: count for day, count in counts.items()})
-
-
-def without_strays(counts: Mapping[int, int]) -> int:
-    """The last day, but for a hundredth of the rows that lie past an unusually long gap."""
-    days = np.array(sorted(counts, reverse=True))
-    later = np.cumsum([counts[day] for day in days])
-    gaps = -np.diff(days)
-    few = int(np.searchsorted(later[:-1], 1 + later[-1] // 100, "right"))
-    nearby = gaps[few : few + _GAPS_COMPARED]
-    limit = _GAPS_TO_A_STRAY * np.median(nearby) if len(nearby) == _GAPS_COMPARED else np.inf
-    strays = np.flatnonzero(gaps[:few] > np.clip(limit, _FEWEST_DAYS_TO_A_STRAY, 366))
-    return int(days[strays[-1] + 1 if len(strays) else 0])
+def all_end_days(survey: Survey, columns: Columns) -> Counter[int]:
+    """How many rows end on each day, also among those that are marked as active."""
+    name = columns.outcome.columns.get("end", "")
+    return _days(survey.dates.get(name, {}), columns.date_format)
 
 
 def _days(texts: Mapping[str, int], date_format: str | None) -> Counter[int]:

@@ -14,6 +14,7 @@ from churncore.tables.parts import Part, is_text, plain_name
 from churncore.values.numbers import is_numeric
 from churncore.values.shapes import Shape, Shapes
 from churncore.values.text import as_text
+from preprocessor.codes import is_named_as_a_code
 from preprocessor.sample import Sample
 
 _NEARLY_ALL = 0.9
@@ -110,7 +111,9 @@ def feature_kinds(
         else:
             text = pa.chunked_array(map(as_text, cells))
             kind = text_kind(survey.shapes[name], pc.unique(text))
-        if not isinstance(kind, Unusable):
+        if kind == "number" and is_named_as_a_code(name):
+            kinds[name] = "category"
+        elif not isinstance(kind, Unusable):
             kinds[name] = kind
         elif columns.features is None:
             unusable[name] = kind.reason

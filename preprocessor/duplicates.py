@@ -30,6 +30,7 @@ def find_suspects(_: int, part: Part, repeated: Floats, job: Job) -> list[Suspec
     if not len(repeated) or job.columns.id is None:
         return []
     names = sorted((name for name in part.schema.names if not part.is_nested(name)), key=str.lower)
+    id_name = part.require(job.columns.id)
 
     def suspects(rows: Rows) -> Suspects:
         own = draws(job.ids(rows), job.settings.seed)
@@ -37,7 +38,8 @@ def find_suspects(_: int, part: Part, repeated: Floats, job: Job) -> list[Suspec
         some = rows.take(np.flatnonzero(nearest == own))
         hashes = np.zeros(len(some))
         for number, name in enumerate(names if len(some) else ()):
-            hashes = (hashes + draws(as_text(some.cells[name]), number)) % 1
+            text = job.ids(some) if name == id_name else as_text(some.cells[name])
+            hashes = (hashes + draws(text, number)) % 1
         return Suspects(rows.file, some.positions, hashes)
 
     return list(ordered_map(suspects, part.read([job.columns.id, *names])))

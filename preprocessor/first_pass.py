@@ -21,6 +21,7 @@ from churncore.tables.pieces import Piece
 from churncore.tables.sources import open_attributes, open_source
 from churncore.transactions.shards import Dealt
 from churncore.transactions.snapshots import OUTCOME
+from churncore.values.flags import refuse_inverted_event
 from churncore.values.text import is_missing
 from preprocessor.candidates import candidate_names, shared_out
 from preprocessor.sample import Sample
@@ -69,6 +70,11 @@ class Job:
         if columns.transactions and settings.calibration.leaver_share:
             raise ChurncastError(
                 "calibration.leaver_share is for a sampled table, and not for a log."
+            )
+        if columns.durations and not (columns.left_values or columns.active_values):
+            refuse_inverted_event(
+                columns.durations.event,
+                "Set data.left_values to [0] if 0 marks those who have left, or else to [1].",
             )
         attribute_columns = None
         if columns.transactions:

@@ -2,36 +2,59 @@
 
 import numpy as np
 
-from churncore.labels import build_labels
+from churncore.arrays import Floats, Ints
 from churncore.observations import Observations
 
-_SILENT_DAYS = 365
-_MANY_ENDS = 30
 _BANDS = 12
+_MOST_SURVIVING = 0.1  # of the ends that are due, since a purge may miss a few
+_LEAST_MISSING = 0.02  # of all ends
+_SURE = 7.0  # a log-likelihood ratio, which chance passes once in a thousand tables
+_GAPS_COMPARED = 30
 
 
-def missing_ends(sample: Observations, days_since_first_end: int) -> int:
-    """How many ends the later rates imply before the first recorded one; 0 unless that is many.
+def first_complete_day(sample: Observations) -> int | None:
+    """How many days before the as-of date the ends begin, if earlier ones are surely missing.
 
-    The rates are those by tenure, so a contract that nobody can leave early implies none.
+    The ends that were due on each day follow from the later rates by tenure, so a contract that
+    nobody can leave early implies none.
     """
-    tenure_then = sample.censor_time - days_since_first_end
-    if tenure_then.max() < _SILENT_DAYS:
-        return 0
-    before = np.clip(np.minimum(tenure_then, sample.duration), 0, None)
-    # Nobody has ever left earlier than the shortest stay, so that stretch is a band of its own.
-    stays = sample.duration[sample.event]
-    edges = np.quantile(stays, np.linspace(0, 1, _BANDS + 1), method="lower")
-    bands = np.unique(np.append(edges, stays.min() - 1))
-    bands = bands[bands > 0].tolist()
-    if not bands:
-        return 0
+    span = int(sample.censor_time.max())
+    start = span - sample.censor_time.astype(int)
+    seen = np.bincount((start + sample.duration.astype(int))[sample.event], minlength=span + 1)
+    days = np.flatnonzero(seen)
+    seen_before = np.cumsum(seen) - seen
+    cuts = days[seen_before[days] <= _MOST_SURVIVING * seen.sum()]
+    due = _due_on_each_day(sample, start, span, since=int(cuts[-1]))
+    due_before = np.cumsum(due) - due
 
-    def summed(*outcomes: np.ndarray) -> list[np.ndarray]:
-        entry, duration, event = outcomes
-        return np.split(build_labels(entry, duration, event, bands).sum(axis=0, dtype=float), 2)
+    # The likelihood that the ends before a cut came at a lower rate than those from it on.
+    early, late = seen_before[cuts], seen.sum() - seen_before[cuts]
+    early_share = np.clip(due_before[cuts] / due.sum(), 1e-12, 1 - 1e-12)
+    evidence = early * np.log(np.maximum(early, 1) / (seen.sum() * early_share))
+    evidence += late * np.log(late / (seen.sum() * (1 - early_share)))
+    implied = late * early_share / (1 - early_share)
+    evidence[early > _MOST_SURVIVING * implied] = 0
+    best = int(np.argmax(evidence))
+    if evidence[best] < _SURE or implied[best] < _LEAST_MISSING * seen.sum():
+        return None
+    # Where ends fall only on the last day of a month or a year, the wait for the first is no gap.
+    usual_wait = np.diff(days[best : best + _GAPS_COMPARED]).max(initial=0)
+    return span - int(cuts[best]) if cuts[best] > 1.5 * usual_wait else None
 
-    survived, failed = summed(before, sample.duration, sample.event)
-    exposed, _ = summed(np.zeros_like(before), before, np.zeros(len(sample), bool))
-    implied = float(exposed @ (failed / np.maximum(survived + failed, 1)))
-    return round(implied) if implied >= _MANY_ENDS else 0
+
+def _due_on_each_day(sample: Observations, start: Ints, span: int, since: int) -> Floats:
+    """The ends on each day that the rates by tenure imply, as they have been from a day on."""
+    duration = sample.duration.astype(int)
+    recent = sample.event & (start + duration >= since)
+    stays = duration[recent]
+    # Nobody has ever left earlier than the shortest stay, so the first band starts there.
+    edges = np.unique(np.quantile(stays, np.linspace(0, 1, _BANDS + 1), method="lower"))
+    due = np.zeros(span + 1)
+    for lower, upper in zip(np.append(edges[0], edges[:-1] + 1), edges, strict=True):
+        reached = duration >= lower
+        first = start[reached] + lower
+        last = start[reached] + np.minimum(duration[reached], upper)
+        changes = np.bincount(first, minlength=span + 2) - np.bincount(last + 1, minlength=span + 2)
+        at_risk = np.cumsum(changes)[:-1]
+        due += at_risk * ((stays >= lower) & (stays <= upper)).sum() / at_risk[since:].sum()
+    return due

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from churncore.arrays import Bools, Floats, Ints, ranks
 from churncore.observations import Observations
 from churncore.schema import Feature
+from preprocessor.rates import halves_of
 
 _EXCEPTIONS = 0.005
 # The least share picked out, the exceptions allowed, and whether that is a leak or a near miss.
@@ -32,6 +33,12 @@ class Finding:
     certain: bool = True
 
 
+def enough_rows(sample: Observations, draws: Floats) -> Bools:
+    """The rows to judge by. A few thousand leavers settle it, and a table may be very wide."""
+    share = max(_ENOUGH_ROWS / len(sample), _ENOUGH_EVENTS / sample.event.sum())
+    return np.asarray(draws <= np.quantile(draws, min(share, 1)))
+
+
 class Screen:
     """Judges features against the outcomes of a sample of the training split."""
 
@@ -44,14 +51,12 @@ class Screen:
     ) -> None:
         """`clocks` are what no feature should follow, if not tenure. `verbs` name both outcomes."""
         self._verbs = dict(zip(_PICKING_OUT, verbs, strict=True))
-        # A few thousand leavers settle it, and a wide table has many features to judge.
-        share = max(_ENOUGH_ROWS / len(sample), _ENOUGH_EVENTS / sample.event.sum())
-        enough = draws <= np.quantile(draws, min(share, 1))
+        enough = enough_rows(sample, draws)
         self._sample = sample = sample.where(enough)
         self._event = sample.event
         # Values are picked on half of the customers and judged on the rest, or else any column
         # with enough distinct values would seem to tell everything.
-        self._half = np.floor(draws[enough] * 2**32) % 2 == 0
+        self._half = halves_of(draws[enough])
         if clocks is not None:
             self._clocked, self._correlations = np.ones(len(sample), bool), _WITH_HINDSIGHT
             self._clocks = {name: ranks(times[enough]) for name, times in clocks.items()}
@@ -68,15 +73,14 @@ class Screen:
 
     def judge(self, feature: Feature) -> Finding | None:
         """The gravest thing that is wrong with a feature."""
+        groups = groups_of(self._sample, feature, _BINS)
         if feature.kind == "number":
             values = self._sample.column(feature.key)
-            groups, useless = _groups(values), _useless_number(values)
+            useless = _useless_number(values)
         else:
             coded = self._sample.batch[feature.key]
-            spellings = pc.utf8_lower(coded.dictionary).dictionary_encode()
-            groups = spellings.indices.to_numpy()[coded.indices.to_numpy()]
-            blank = pc.index(spellings.dictionary, "").as_py()
-            values, useless = None, _useless_category(groups, blank)
+            filled = np.asarray(pc.not_equal(coded.dictionary, ""))[coded.indices.to_numpy()]
+            values, useless = None, _useless_category(groups, filled)
         findings = [
             self._picks_out(groups, self._event, "left"),
             self._picks_out(groups, ~self._event, "stayed"),
@@ -88,8 +92,8 @@ class Screen:
     def _picks_out(self, groups: Ints, target: Bools, verb: str) -> Finding | None:
         if target.all() or not target.any():
             return None
-        share, size = target.mean(), groups.max() + 1
-        halves = [
+        share, size = float(target.mean()), int(groups.max()) + 1
+        halves: list[tuple[np.ndarray, ...]] = [
             (
                 ~half,
                 *(np.bincount(groups[half & side], minlength=size) for side in (target, ~target)),
@@ -153,21 +157,29 @@ def _useless_number(values: Floats) -> Finding | None:
     return None
 
 
-def _useless_category(groups: Ints, blank: int) -> Finding | None:
-    counts = np.bincount(groups)
-    if np.count_nonzero(counts) == 1:
+def _useless_category(groups: Ints, is_filled: Bools) -> Finding | None:
+    if not np.ptp(groups):
         return Finding("it has one value")
-    filled = counts[np.arange(len(counts)) != blank]
+    filled = np.bincount(groups[is_filled])
     if filled.sum() >= _FEWEST_ROWS and (filled == 1).sum() > 0.8 * filled.sum():
         return Finding("nearly every row has a value of its own, like an id or free text")
     return None
 
 
-def _groups(values: Floats) -> Ints:
-    """Quantile bins, with a bin apart for each value at a bin's edge, and one for the missing."""
+def groups_of(sample: Observations, feature: Feature, bins: int) -> Ints:
+    """A number from 0 for each row, which is the same for like values of a feature.
+
+    A category's groups are its values. A number's are up to `bins` quantile bins, with a group
+    apart for each value at a bin's edge, and one for the missing.
+    """
+    if feature.kind == "category":
+        coded = sample.batch[feature.key]
+        spellings = pc.utf8_lower(coded.dictionary).dictionary_encode()
+        return np.asarray(spellings.indices.to_numpy()[coded.indices.to_numpy()])
+    values = sample.column(feature.key)
     known = np.sort(values[~np.isnan(values)])
-    count = int(np.clip(len(known) // 20, 2, _BINS))
+    count = int(np.clip(len(known) // 20, 2, bins))
     edges = np.unique(known[:: max(len(known) // count, 1)])
-    bins = np.searchsorted(edges, values)
-    at_edge = np.append(edges, np.nan)[bins] == values
-    return np.where(np.isnan(values), 2 * len(edges) + 1, 2 * bins + at_edge)
+    places = np.searchsorted(edges, values)
+    at_edge = np.append(edges, np.nan)[places] == values
+    return np.where(np.isnan(values), 2 * len(edges) + 1, 2 * places + at_edge)

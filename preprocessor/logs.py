@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 
 from churncore.arrays import ranks
+from churncore.as_of import default_as_of, first_day
 from churncore.config import Columns, Split, Transactions
 from churncore.errors import ChurncastError
 from churncore.faults import Faults
@@ -14,9 +15,10 @@ from churncore.flows import Flow
 from churncore.outcomes import OutcomeReader
 from churncore.parallel import ordered_map
 from churncore.schema import Schema, keyed_features
-from churncore.survey import first_day, latest_date, start_days, with_formats
+from churncore.survey import start_days, with_formats
 from churncore.tables.parts import Part
 from churncore.transactions.calendar import Span, in_phase, is_unfinished
+from churncore.transactions.overlaps import overlap_notes
 from churncore.transactions.shards import Dealt, Shard, deal, histories_of, merge_dealt
 from churncore.transactions.silences import (
     Silences,
@@ -95,11 +97,12 @@ def window_table(flow: Flow, log: Log, longest: int | None, step: int | None) ->
     return flow.call("Compare windows", _compared, silences, log, windows)
 
 
-def snapshot_table(flow: Flow, parts: list[Part], job: Job, folder: str | None) -> Snapshots:
-    """All the steps from a log to its snapshots."""
-    assert job.columns.transactions is not None
+def snapshot_table(
+    flow: Flow, parts: list[Part], job: Job, window: int | None, folder: str | None
+) -> Snapshots:
+    """All the steps from a log to its snapshots. With no `window`, one is chosen."""
     log = read_log(flow, parts, job, folder)
-    windows = None if job.columns.transactions.window else window_table(flow, log, None, None)
+    windows = None if window else window_table(flow, log, None, None)
     log = flow.call("Decide the window", _with_window, log, windows)
     schedule, groups = flow.call("Schedule", _schedule, log), flow.field(log, "groups")
     taken = flow.gather("Take snapshots", take_snapshots, merge_taken, groups, schedule, folder)
@@ -120,7 +123,9 @@ def _surveyed(findings: Findings, job: Job) -> Log:
     schema = with_formats(schema, survey, part, columns.date_format, columns.decimal)
     days = start_days(survey, schema.columns)
     as_of = columns.transactions.as_of if days else None
-    as_of = as_of or latest_date(survey, schema.columns, part)
+    notes: list[str] = []
+    if as_of is None:
+        as_of, notes = default_as_of(survey, schema.columns, part)
     first = columns.transactions.observed_from or date_of(first_day(days))
     if day_of(as_of) - max(days) > np.diff(sorted(days)[-30:]).max(initial=7):
         raise ChurncastError(
@@ -134,7 +139,7 @@ def _surveyed(findings: Findings, job: Job) -> Log:
     features = [feature for feature in schema.features if feature.name not in left_out]
     schema = schema.model_copy(update={"features": features})
     dated = schema.with_outcome(as_of=as_of, observed_from=first)
-    return Log(job, dated, survey.rows, dict(days), job.left_out | left_out)
+    return Log(job, dated, survey.rows, dict(days), job.left_out | left_out, notes=tuple(notes))
 
 
 def _clocks(findings: Findings, schema: Schema) -> Iterator[str]:
@@ -159,7 +164,7 @@ def _checked(log: Log, dealt: Dealt) -> Log:
     rows = sum(count for (day, _), count in dealt.hours.items() if day == last)
     note = f"The last day, {date_of(last)}, looks unfinished, so training stops the day before."
     schema = log.schema.with_outcome(as_of=date_of(last - 1))
-    return replace(log, schema=schema, notes=(note,), unfinished_rows=rows)
+    return replace(log, schema=schema, notes=(*log.notes, note), unfinished_rows=rows)
 
 
 def _candidates(log: Log, longest: int | None, step: int | None) -> list[int]:
@@ -274,6 +279,7 @@ def _snapshots(taken: Taken, log: Log) -> Snapshots:
         "rows_with_no_customer": dropped["no customer"],
         "rows_on_unfinished_last_day": log.unfinished_rows,
     }
-    origin = Origin(log.schema, log.rows, log.dealt, counts, log.notes, log.left_out, taken.churned)
+    notes = *log.notes, *overlap_notes(counts)
+    origin = Origin(log.schema, log.rows, log.dealt, counts, notes, log.left_out, taken.churned)
     table = replace(Job.of(taken.parts, columns, settings, job.attributes), origin=origin)
     return Snapshots(table.parts, table)

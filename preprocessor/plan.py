@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow.compute as pc
 
+from churncore.as_of import default_as_of
 from churncore.config import Split
 from churncore.draws import draws
 from churncore.errors import ChurncastError
 from churncore.faults import FaultCounts, Faults
+from churncore.future_ends import hindsight_note, term_ends_note
 from churncore.observations import Observations, concatenate, observe
 from churncore.schema import ID, Schema, keyed_features
 from churncore.statistics import NumberStatistics
-from churncore.survey import Survey, end_days, first_day, latest_date, with_formats
+from churncore.survey import Survey, end_days, with_formats
 from churncore.tables.parts import Rows
 from churncore.values.dates import date_of, day_of
 from preprocessor.candidates import feature_kinds
@@ -20,9 +22,9 @@ from preprocessor.duplicates import Suspects, duplicates
 from preprocessor.features import number_statistics
 from preprocessor.first_pass import Findings, Job
 from preprocessor.intervals import choose_intervals, default_buckets, grid
-from preprocessor.late_entry import missing_ends
+from preprocessor.late_entry import first_complete_day
 from preprocessor.sample import Sample
-from preprocessor.screening import screened
+from preprocessor.screening import find_codes, screened
 from preprocessor.splits import by_date, cut_at, split_of
 
 
@@ -70,18 +72,21 @@ def make_plan(findings: Findings, suspects: list[Suspects], job: Job) -> Plan:
     features = keyed_features(kinds.items())
     schema = Schema(columns=job.columns, features=features, log=origin.log if origin else None)
     formats = job.columns.date_format, job.columns.decimal
-    schema = _with_as_of(with_formats(schema, survey, job.first_part, *formats), survey, job)
+    schema, notes = _with_as_of(with_formats(schema, survey, job.first_part, *formats), survey, job)
 
     # Leaks and gaps show against whole outcomes, not against those cut at an out-of-time date.
     uncut = settings.split.model_copy(update={"out_of_time": None})
-    whole, columns = _observed(findings.sample, job, schema, uncut), schema.columns
-    schema, notes = _with_late_entry(schema, survey, whole)
+    whole = _observed(findings.sample, job, schema, uncut)
+    schema, on_late_entry = _with_late_entry(schema, whole)
+    schema, on_codes = _with_codes(schema, find_codes(whole, job, schema))
+    if changes := [*on_late_entry, *on_codes]:
+        whole, notes = _observed(findings.sample, job, schema, uncut), notes + changes
     if job.attributes and (missing := job.attributes.count_missing(whole.batch[ID])):
         share = missing / pc.count_distinct(whole.batch[ID]).as_py()
         notes.append(f"About {share:.0%} of the customers have no attributes. They are kept.")
     schema, screened_out, warnings = screened(whole, job, schema)
-    is_same = settings.split == uncut and schema.columns == columns
-    sample = whole if is_same else _observed(findings.sample, job, schema, settings.split)
+    is_cut = settings.split != uncut
+    sample = _observed(findings.sample, job, schema, settings.split) if is_cut else whole
 
     listed = settings.intervals if isinstance(settings.intervals, list) else None
     buckets = settings.buckets or listed or default_buckets(sample, job.columns.outcome.unit)
@@ -97,10 +102,14 @@ def make_plan(findings: Findings, suspects: list[Suspects], job: Job) -> Plan:
     return Plan(job, survey.rows, schema, intervals, buckets, numbers, left_out, notes)
 
 
-def _with_as_of(schema: Schema, survey: Survey, job: Job) -> Schema:
+def _with_as_of(schema: Schema, survey: Survey, job: Job) -> tuple[Schema, list[str]]:
     if (outcome := schema.columns.subscriptions) is None:
-        return schema
-    as_of = outcome.as_of or latest_date(survey, schema.columns, job.first_part)
+        return schema, []
+    as_of, notes = (
+        (outcome.as_of, [])
+        if outcome.as_of
+        else default_as_of(survey, schema.columns, job.first_part)
+    )
     if (day := job.settings.split.out_of_time) and day >= as_of:
         raise ChurncastError(f"split.out_of_time is {day}. It must be before as_of, {as_of}.")
     ends = end_days(survey, schema.columns)
@@ -115,19 +124,36 @@ def _with_as_of(schema: Schema, survey: Survey, job: Job) -> Schema:
             "the active had been given the day of the export.\nName the column that tells them "
             "apart in data.subscriptions.active. If they did leave, set as_of to the day after."
         )
-    return schema.with_outcome(as_of=as_of)
+    schema = schema.with_outcome(as_of=as_of)
+    if outcome.scheduled_ends is not None or hindsight_note(survey, schema.columns):
+        return schema, notes
+    # One customer's row cannot show what the column means, so the model remembers it.
+    if note := term_ends_note(survey, schema.columns):
+        return schema.with_outcome(scheduled_ends=False), [*notes, note]
+    return schema, notes
 
 
-def _with_late_entry(
-    schema: Schema, survey: Survey, sample: Observations
-) -> tuple[Schema, list[str]]:
+def _with_codes(schema: Schema, codes: list[str]) -> tuple[Schema, list[str]]:
+    features = [
+        feature.model_copy(update={"kind": "category"}) if feature.name in codes else feature
+        for feature in schema.features
+    ]
+    notes = [
+        f"{name!r} is taken as a code and not as a quantity, since its values differ in churn "
+        "with no regard to their order."
+        for name in codes
+    ]
+    return schema.model_copy(update={"features": features}), notes
+
+
+def _with_late_entry(schema: Schema, sample: Observations) -> tuple[Schema, list[str]]:
     outcome = schema.columns.subscriptions
     if outcome is None or outcome.observed_from is not None:
         return schema, []
     assert outcome.as_of is not None
-    first_end = first_day(end_days(survey, schema.columns))
-    if not missing_ends(sample, day_of(outcome.as_of) - first_end):
+    if (days_ago := first_complete_day(sample)) is None:
         return schema, []
+    first_end = day_of(outcome.as_of) - days_ago
     first_start = date_of(day_of(outcome.as_of) - sample.censor_time.max())
     note = (
         f"Starts go back to {first_start}, but ends only to {date_of(first_end)}, although later "

@@ -14,11 +14,11 @@ from preprocessor.plan import Plan, make_plan
 from preprocessor.tally import merge_tallies, sort_out, summarise
 
 
-def planned(flow: Flow, job: Job, folder: str | None) -> tuple[list[Part], Plan]:
+def planned(flow: Flow, job: Job, columns: Columns, folder: str | None) -> tuple[list[Part], Plan]:
     """The parts that records are made from, and all that is decided before any is made."""
-    parts = job.divided()
-    if job.columns.transactions:
-        snapshots = snapshot_table(flow, parts, job, folder)
+    parts = flow.call("Divide", Job.divided, job)
+    if columns.transactions:
+        snapshots = snapshot_table(flow, parts, job, columns.transactions.window, folder)
         parts, job = flow.field(snapshots, "parts"), flow.field(snapshots, "job")
     findings = flow.gather("First pass", look_at, merge_findings, parts, job)
     repeated = flow.call("Repeated customers", repeated_customers, findings)
@@ -30,7 +30,7 @@ def prepare(
     part: Part, columns: Columns, settings: Settings, attributes: Lookup | None = None
 ) -> tuple[Summary, dict[str, list[Observations]]]:
     """A table's summary, and its observations by split, without Beam or files."""
-    parts, plan = planned(Flow(), Job.of([part], columns, settings, attributes), None)
+    parts, plan = planned(Flow(), Job.of([part], columns, settings, attributes), columns, None)
     rows = (some for piece in parts for some in piece.read(plan.schema.names))
     batches = list(ordered_map(lambda some: sort_out(some, plan), rows))
     tally = merge_tallies(tally for *_, tally in batches)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import apache_beam as beam
@@ -9,7 +10,8 @@ import pyarrow as pa
 
 from churncore.console import note, progress
 from churncore.drafts import Draft, drafting, write_whole
-from churncore.manifest import Manifest, as_json
+from churncore.errors import ChurncastError
+from churncore.manifest import Manifest, as_json, read_manifest
 from churncore.parallel import ordered_map
 from churncore.records import SUFFIX
 from churncore.request import Request, WithOutlook
@@ -45,27 +47,52 @@ class Job:
     destination: Destination
     customers: str | None = None
 
+    @property
+    def folder(self) -> str:
+        """Where workers leave their pieces."""
+        return self.destination.draft.folder
+
 
 def predict(job: Job, runner: Runner) -> None:
     """Write a prediction for every row of the source in its order, or for a log's customers."""
-    files, schema = source_files(job.source), job.manifest.table
-    records = [file for file in files if file.lower().endswith((SUFFIX, f"{SUFFIX}s"))]
-    with drafting(job.destination.draft) as draft, runner.flow(beam) as flow:
-        if records:
-            job.request.refuse_dates()
-            parts = [
-                records[at : at + _FILES_IN_A_PART]
-                for at in range(0, len(records), _FILES_IN_A_PART)
-            ]
-            table, account = None, flow.gather("Score", _score_records, merge_accounts, parts, job)
+    schema, has_records = job.manifest.table, bool(_record_groups(job))
+    if has_records:
+        job.request.refuse_dates()
+    elif runner.only_stages:
+        _opened(job)  # A source that is not there is refused now, and not at the first launch.
+    request = job.request
+    with drafting(job.destination.draft), runner.flow(beam) as flow:
+        if runner.only_stages:
+            job = flow.at_each_launch("Start", partial(_relaunched, job))
+        if has_records:
+            table, groups = None, flow.call("List the records", _record_groups, job)
+            account = flow.gather("Score", _score_records, merge_accounts, groups, job)
         else:
-            source = Source.at(job.source, job.customers, schema, job.destination.project)
-            table = read_input(flow, source, schema, job.request, draft.folder)
-            account = flow.gather(
-                "Score", _score_part, merge_accounts, flow.field(table, "parts"), table, job
-            )
+            source, folder = flow.call("Open", _opened, job), flow.field(job, "folder")
+            table = read_input(flow, source, schema, request, folder)
+            parts = flow.field(table, "parts")
+            account = flow.gather("Score", _score_part, merge_accounts, parts, table, job)
         published = flow.call("Publish", _publish, account, table, job)
         flow.finish("Discard the draft", Draft.discard, published)
+
+
+def _relaunched(job: Job) -> Job:
+    """A template's job with a draft of its own, if its model is still the one that was staged."""
+    if read_manifest(job.model).identity != job.manifest.identity:
+        raise ChurncastError(
+            f"{job.model} has been trained again since the template was staged. Stage it again."
+        )
+    return replace(job, destination=job.destination.with_a_new_draft())
+
+
+def _opened(job: Job) -> Source:
+    return Source.at(job.source, job.customers, job.manifest.table, job.destination.project)
+
+
+def _record_groups(job: Job) -> list[list[str]]:
+    """The source's TFRecord files, a few for each worker."""
+    files = [f for f in source_files(job.source) if f.lower().endswith((SUFFIX, f"{SUFFIX}s"))]
+    return [files[at : at + _FILES_IN_A_PART] for at in range(0, len(files), _FILES_IN_A_PART)]
 
 
 def _score_part(index: int, part: Part, table: Input, job: Job) -> Account:
@@ -95,7 +122,7 @@ def _score(
     def score(numbered: tuple[int, T]) -> Account:
         batch, account = predict_batch(numbered[1], network)
         advance(len(batch), "")
-        piece = keep(batch, job.destination.draft.folder, "predictions", index, numbered[0])
+        piece = keep(batch, job.folder, "predictions", index, numbered[0])
         return replace(account, pieces=(piece,))
 
     with progress("Predicting", None, "rows") as advance:

@@ -1,10 +1,11 @@
 """Where a batch job's predictions go: a file, or a BigQuery table."""
 
 import os
+import posixpath
 import tempfile
 import uuid
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from churncore import storage
@@ -47,9 +48,13 @@ class Destination:
         scratch = runner.option("temp_location") if runner.is_remote else tempfile.gettempdir()
         if scratch is None:
             raise ChurncastError("Workers need a place for their pieces. Set beam.temp_location.")
-        return cls(
-            name, Draft(storage.join(scratch, f"churncast-{uuid.uuid4().hex}")), project, overwrite
-        )
+        return cls(name, _draft_of_a_table(scratch), project, overwrite)
+
+    def with_a_new_draft(self) -> "Destination":
+        """The same output for another run, which must share no piece and no load job with this."""
+        if is_table(self.name):
+            return replace(self, draft=_draft_of_a_table(posixpath.dirname(self.draft.target)))
+        return replace(self, draft=Draft(self.name))
 
     def write(self, pieces: Iterable[Piece]) -> None:
         """Join the pieces, and put them in place. It can be retried while the draft is there."""
@@ -66,3 +71,8 @@ class Destination:
         else:
             write_table(self.draft.file, first.schema, alike)
             self.draft.publish_file()
+
+
+def _draft_of_a_table(scratch: str) -> Draft:
+    """The name of its target is also the id of its BigQuery load job."""
+    return Draft(storage.join(scratch, f"churncast-{uuid.uuid4().hex}"))

@@ -8,7 +8,7 @@ from churncore.arrays import Bools, Floats
 from churncore.curves import Remaining
 from churncore.errors import ChurncastError
 from churncore.observations import Observations
-from churncore.readout import churn_within, spread
+from churncore.readout import churn_within, from_now, spread
 from churncore.schema import Feature
 from serving.network import Inputs, Network
 
@@ -18,14 +18,14 @@ _LEAST_RISE = 1e-6
 
 def member_range(network: Network, customers: Observations, rows: Bools) -> dict[str, pa.Array]:
     """The lowest and the highest `churn_<h>` among the members, for the customers in these rows."""
-    inputs, tenure = network.inputs(customers), customers.duration
+    inputs = network.inputs(customers)
     members = network.member_curves(inputs)
     if len(members) == 1:
         raise ChurncastError(
             "This model has one member, so no spread. Train with model.members: 8."
         )
     # Between edges, the mean curve can stray a hair outside its members.
-    remaining = [Remaining.after(curves, tenure) for curves in (*members, network.curves(inputs))]
+    remaining = [from_now(curves, customers) for curves in (*members, network.curves(inputs))]
     columns = {}
     for horizon in network.manifest.horizons:
         risks = np.array(

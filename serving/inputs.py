@@ -1,22 +1,23 @@
 """How a table is read for a model, whatever way it was saved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
 import numpy as np
 
+from churncore.as_of import default_as_of
 from churncore.config import DecimalMark
 from churncore.console import progress
 from churncore.errors import ChurncastError
 from churncore.flows import Flow
+from churncore.future_ends import hindsight_note, term_ends_note
 from churncore.parallel import ordered_map
 from churncore.request import Request
 from churncore.schema import Feature, Schema
 from churncore.survey import (
     Survey,
     date_columns,
-    latest_date,
     merge_surveys,
     number_columns,
     start_days,
@@ -26,6 +27,7 @@ from churncore.survey import (
 from churncore.tables.joined import Lookup, joined
 from churncore.tables.parts import Part, Rows
 from churncore.tables.sources import open_attributes, open_source
+from churncore.transactions.overlaps import overlap_notes
 from churncore.transactions.shards import Dealt, deal, merge_dealt
 from churncore.transactions.tables import Schedule, Taken, merge_taken, take_snapshots
 from churncore.values.dates import date_of, day_of
@@ -80,6 +82,23 @@ def prediction_roles(schema: Schema) -> dict[str, str]:
     }
 
 
+def absent_outcomes(schema: Schema, present: Collection[str]) -> dict[str, str]:
+    """The outcome columns that an input lacks, each with what is assumed in its place.
+
+    The keys are `tenure` and `status`. `present` names the columns that the input has.
+    """
+    roles = schema.columns.outcome.columns
+    known = {role for role, name in roles.items() if name in present}
+    absent = {}
+    if not known & {"start", "duration"}:
+        name = roles.get("start") or roles["duration"]
+        absent["tenure"] = f"{name!r}, so every tenure is taken as 0"
+    if not known & {"end", "event", "active"}:
+        name = roles.get("end") or roles["event"]
+        absent["status"] = f"{name!r}, so everyone is taken as active"
+    return absent
+
+
 def read_input(
     flow: Flow,
     source: Source,
@@ -91,13 +110,23 @@ def read_input(
     """Find an input's formats. A log becomes snapshots, on dates or so many days before its end."""
     if trained.log:
         table = _snapshots(flow, source, trained, request, folder, moments)
-        parts = flow.field(table, "parts")
     else:
-        whole = joined(source.parts, source.attributes)
-        parts = [piece for part in whole for piece in part.divided(input_names(trained, part))]
-        table = Input(parts, trained, [], whole[0], whole[0].file != whole[-1].file)
-    survey = flow.gather("Survey", _survey, merge_surveys, parts, trained)
+        table = flow.call("Divide", _divided, source, trained)
+    survey = flow.gather("Survey", _survey, merge_surveys, flow.field(table, "parts"), trained)
     return flow.call("Decide formats", _with_formats, survey, table, request)
+
+
+def _divided(source: Source, trained: Schema) -> Input:
+    whole = joined(source.parts, source.attributes)
+    parts = [piece for part in whole for piece in part.divided(input_names(trained, part))]
+    return Input(parts, trained, [], whole[0], whole[0].file != whole[-1].file)
+
+
+def _divided_log(source: Source, log: Schema) -> Input:
+    for name in log.names:
+        source.parts[0].require(name)
+    parts = [piece for part in source.parts for piece in part.divided(log.names)]
+    return Input(parts, log, [], source.parts[0])
 
 
 def with_numbers(table: Input, numbers: list[Feature]) -> Schema:
@@ -132,13 +161,20 @@ def _with_formats(survey: Survey, table: Input, request: Request) -> Input:
     """The model's schema, with the formats and the as-of date of this input."""
     part = table.first_part
     schema = with_formats(table.schema, survey, part, request.date_format, request.decimal)
+    notes: list[str] = []
     if not schema.columns.durations:
-        as_of = request.as_of or latest_date(survey, schema.columns, part, at_least=schema.as_of)
+        as_of = request.as_of
+        if as_of is None:
+            as_of, notes = default_as_of(survey, schema.columns, part, at_least=schema.as_of)
         schema = schema.with_outcome(as_of=as_of)
+    if (dates := schema.columns.subscriptions) and dates.scheduled_ends is None:
+        doubts = hindsight_note(survey, schema.columns), term_ends_note(survey, schema.columns)
+        if doubt := next(filter(None, doubts), None):
+            schema, notes = schema.with_outcome(scheduled_ends=False), [*notes, doubt]
     return replace(
         table,
         schema=schema,
-        notes=[*table.notes, *_assumptions(schema, part)],
+        notes=[*table.notes, *notes, *_assumptions(schema, part)],
         decimal=request.decimal,
     )
 
@@ -147,13 +183,9 @@ def _assumptions(schema: Schema, part: Part) -> Iterator[str]:
     """What is assumed about an input: its as-of date, and the meaning of absent columns."""
     if schema.columns.transactions:
         return
-    roles = schema.columns.outcome.columns
-    absent = {role for role, name in roles.items() if not part.find(name)}
-    for role in absent & {"start", "duration"}:
-        yield f"{part.file} has no column {roles[role]!r}, so every tenure is taken as 0."
-    if not (roles.keys() - absent) & {"end", "event", "active"}:
-        name = roles.get("end") or roles["event"]
-        yield f"{part.file} has no column {name!r}, so everyone is taken as active."
+    present = list(filter(part.find, schema.columns.outcome.columns.values()))
+    for text in absent_outcomes(schema, present).values():
+        yield f"{part.file} has no column {text}."
     if schema.as_of:
         yield f"Predictions are as of {schema.as_of}."
 
@@ -166,21 +198,16 @@ def _snapshots(
     folder: str | None,
     moments: Sequence[int | date],
 ) -> Input:
-    log, first = trained.log, source.parts[0]
-    assert log is not None
-    for name in log.names:
-        first.require(name)
-    parts = [piece for part in source.parts for piece in part.divided(log.names)]
-    survey = flow.gather("Survey the log", _survey, merge_surveys, parts, log)
-    lines = flow.call(
-        "Decide the log's formats", _with_formats, survey, Input(parts, log, [], first), request
-    )
+    lines = flow.call("Divide the log", _divided_log, source, trained.log)
+    parts = flow.field(lines, "parts")
+    survey = flow.gather("Survey the log", _survey, merge_surveys, parts, trained.log)
+    lines = flow.call("Decide the log's formats", _with_formats, survey, lines, request)
     reading = flow.field(lines, "schema"), flow.field(survey, "rows"), folder
     dealt = flow.gather("Deal by customer", deal, merge_dealt, parts, *reading)
     schedule = flow.call("Schedule", _schedule, dealt, survey, lines, moments)
     groups = flow.field(dealt, "groups")
     taken = flow.gather("Take snapshots", take_snapshots, merge_taken, groups, schedule, folder)
-    known = schedule, survey, dealt, source, trained
+    known = schedule, survey, dealt, lines, source, trained
     return flow.call("Describe the snapshots", _of_snapshots, taken, *known)
 
 
@@ -195,7 +222,13 @@ def _schedule(
 
 
 def _of_snapshots(
-    taken: Taken, schedule: Schedule, survey: Survey, dealt: Dealt, source: Source, trained: Schema
+    taken: Taken,
+    schedule: Schedule,
+    survey: Survey,
+    dealt: Dealt,
+    lines: Input,
+    source: Source,
+    trained: Schema,
 ) -> Input:
     settings, file = schedule.log.transactions, schedule.file
     assert settings is not None
@@ -214,6 +247,7 @@ def _of_snapshots(
                 "--customers."
             )
     notes = [f"Rows that are not used: {dealt.dropped}."] if dealt.dropped.counts else []
+    notes = [*lines.notes, *notes, *overlap_notes(taken.counts)]
     days = start_days(survey, schedule.log.columns)
     if min(days) > day_of(settings.observed_from) + _DAYS_OF_SLACK:
         notes.append(

@@ -8,6 +8,7 @@ from typing import Annotated, Any, NotRequired
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
@@ -20,8 +21,9 @@ from churncore.schema import ID, Feature, Schema
 from churncore.tables.joined import Lookup
 from churncore.tables.parts import MemoryPart, Part, Rows, plain_name
 from churncore.transactions.snapshots import feature_names
+from churncore.values.ids import id_text
 from serving.in_memory import predict_table
-from serving.inputs import Source, prediction_roles, read_input
+from serving.inputs import Source, absent_outcomes, prediction_roles, read_input
 from serving.network import Network
 from serving.predictions import Account, predict_observations
 from serving.record_files import parse_records
@@ -118,6 +120,7 @@ class Service:
             groups.setdefault(tuple(filter(instance.__contains__, self._roles)), []).append(index)
         results: list[Any] = [None] * len(instances)
         account = Account()
+        assumed: dict[str, None] = {}
         for roles, indices in groups.items():
             some = [instances[index] for index in indices]
             names = [*roles, *(feature.name for feature in schema.features)]
@@ -129,12 +132,17 @@ class Service:
                 raise ChurncastError(faults.count().explained()[0])
             id_name = name if name and name in roles else ID
             batch, more = predict_observations(
-                observations, network, request, id_name, faults.reasons
+                observations, network, request, id_name, faults.reasons, schema.as_of
             )
             account += more
+            absent = absent_outcomes(schema, roles)
+            assumed |= {f"An instance has no field {text}.": None for text in absent.values()}
+            if "tenure" in absent:  # A batch job on Vertex AI keeps each row's note alone.
+                notes = pc.coalesce(faults.reasons, f"no field {absent['tenure']}")
+                batch = batch.set_column(batch.schema.get_field_index("note"), "note", notes)
             for index, one, result in zip(indices, some, batch.to_pylist(), strict=True):
                 results[index] = result | ({id_name: one[id_name]} if id_name in roles else {})
-        notes = list(account.notes(network.manifest))
+        notes = [*assumed, *account.notes(network.manifest)]
         return {"predictions": results} | ({"notes": notes} if notes else {})
 
     def _from_lines(
@@ -150,7 +158,8 @@ class Service:
             table = pa.table({n: self._column(n, [one[n] for one in some]) for n in names})
             return [MemoryPart("instances", table.schema, table)]
 
-        last = {str(_text(line[name])).strip().removesuffix(".0"): line for line in lines}
+        ids = id_text(self._column(name, [line[name] for line in lines]))
+        last = dict(zip(ids.to_pylist(), lines, strict=True))
         names = [name, *(feature.name for feature in self._attributes)]
         attributes = Lookup(part(list(last.values()), names), name) if self._attributes else None
         source = Source(part(lines, self._fields.names), attributes)

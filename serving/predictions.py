@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from churncore.faults import FaultCounts
 from churncore.manifest import Manifest
 from churncore.observations import Observations, observe, typed_ids
 from churncore.outlook import Outlook, outlook_of
-from churncore.readout import facing_forward, range_notes, read_out
+from churncore.readout import facing_forward, range_notes, read_out, scheduled_ends
 from churncore.request import Request, WithOutlook
 from churncore.schema import ID
 from churncore.tables.parts import Rows
@@ -68,7 +69,9 @@ def predict_rows(
     ids = typed_ids(rows, name, table.several_files)
     observations, faults = observe(rows, table.schema, ids, labelled=False)
     id_name = name if name and name in rows.cells.schema.names else ID
-    batch, account = predict_observations(observations, network, request, id_name, faults.reasons)
+    batch, account = predict_observations(
+        observations, network, request, id_name, faults.reasons, table.schema.as_of
+    )
     return batch, account + Account(unscored=faults.count())
 
 
@@ -78,6 +81,7 @@ def predict_observations(
     request: Request,
     id_name: str,
     faults: pa.Array | None = None,
+    as_of: date | None = None,
 ) -> tuple[pa.RecordBatch, Account]:
     """A prediction for each observation that has no fault, and their account."""
     manifest = network.manifest
@@ -85,13 +89,18 @@ def predict_observations(
     faults = pa.nulls(len(observations), pa.string()) if faults is None else faults
     scored = np.asarray(faults.is_null())
     inputs = network.inputs(observations.where(scored))
-    active = scored & ~observations.event
+    active = scored & observations.active
     curves = network.curves(inputs)
     columns = read_out(curves, observations, scored, manifest)
     for asked, add in ((request.spread, member_range), (request.explain, reasons)):
         if asked:
             columns |= add(network, observations.where(active), active)
-    columns["note"] = pc.coalesce(faults, range_notes(observations, manifest))
+    notes = range_notes(observations, manifest)
+    if as_of and observations.days_to_scheduled_end is not None:
+        dates = scheduled_ends(observations, as_of).cast(pa.string())
+        ending = pc.utf8_replace_slice(dates, 0, 0, "scheduled to leave on ")
+        notes = pc.if_else(active, pc.coalesce(ending, notes), notes)
+    columns["note"] = pc.coalesce(faults, notes)
     ids = {ID if id_name in columns else id_name: observations.batch[ID]}
     account = Account(len(scored), surprises=count_surprises(inputs, manifest))
     if isinstance(request, WithOutlook):

@@ -29,6 +29,11 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
+def exports(real_data):
+    return real_data.parent / "exports"
+
+
+@pytest.fixture(scope="session")
 def simulated():
     def table(rows, seed=0):
         return pa.Table.from_batches(simulation.subscribers(rows, seed))

@@ -21,6 +21,13 @@ from trainer.encoding import Coding, as_tensors
 from trainer.team import Team
 
 _RECORDS_AT_ONCE = 2048
+_SIGNS_OF_DAMAGE = (
+    tf.errors.DataLossError,
+    tf.errors.InvalidArgumentError,
+    tf.errors.NotFoundError,
+    ValueError,
+    FileNotFoundError,
+)
 
 
 class Block(NamedTuple):
@@ -145,5 +152,7 @@ def from_records(folder: str, summary: Summary, split: SplitName, team: Team) ->
     try:
         with storage.local_copies(files[team.index :: team.size] if by_file else files) as paths:
             return _gathered(blocks(paths), rows, manifest, team)
-    except (tf.errors.OpError, ValueError, FileNotFoundError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise cut_short(folder, split) from error
+    except tf.errors.OpError as error:
+        raise OSError(f"The {split} records in {folder} cannot be read: {error.message}") from None

@@ -1,5 +1,6 @@
 """A list from `churncast decide` and a later export, as an experiment."""
 
+import posixpath
 import re
 from dataclasses import replace
 from datetime import date
@@ -8,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncast.actions import ACTION, HOLDOUT
+from churncast.holdouts import ACTION, HOLDOUT, LISTS
 from churncast.inputs import opened
 from churncast.promotions.experiment import Experiment, read_experiment
-from churncast.terms import plain_ids
+from churncore import storage
 from churncore.arrays import Floats, Ints
 from churncore.config import Promotions, Staying
 from churncore.console import note
@@ -23,6 +24,7 @@ from churncore.schema import ID
 from churncore.tables.parts import MemoryPart, whole_table
 from churncore.tables.sources import open_source
 from churncore.values.dates import date_format_of, date_of, parse_dates
+from churncore.values.ids import id_text, loose_id_text
 from churncore.values.numbers import parse_numbers
 from churncore.values.text import as_text
 from serving.inputs import Source
@@ -36,6 +38,12 @@ def read_campaign(
 ) -> tuple[Experiment, Promotions]:
     """The experiment, whose outcome is not churning, and the settings that the list gives it."""
     assert settings.actions is not None
+    lists = storage.join(posixpath.dirname(settings.actions), LISTS)
+    if not storage.is_file(settings.actions) and storage.files_in(lists):
+        raise ChurncastError(
+            f"{settings.actions} is not there. Each list is kept, with its date, in {lists}. "
+            "Name the one that was acted on."
+        )
     schema, parts = manifest.table, open_source(settings.actions)
     if (name := schema.columns.id) is None:
         raise ChurncastError(
@@ -121,12 +129,12 @@ def _matched(
     ids: pa.Array, tenure: Floats, later: Observations, elapsed: int | None, file: str
 ) -> Ints:
     """Each listed customer's row. Of several spells it is the one that was running at the time."""
-    loosely = len(pc.unique(plain_ids(ids))) == len(pc.unique(ids))
+    loosely = len(pc.unique(loose_id_text(ids))) == len(pc.unique(ids))
     theirs = later.batch[ID]
-    exact = pc.index_in(plain_ids(theirs, loosely=False), plain_ids(ids, loosely=False))
+    exact = pc.index_in(*(pc.utf8_ltrim(id_text(some), "'") for some in (theirs, ids)))
     # A spreadsheet may have dropped the list's leading zeros.
     whole = len(pc.unique(exact.drop_null())) == len(ids)
-    listed = exact if whole or not loosely else pc.index_in(plain_ids(theirs), plain_ids(ids))
+    listed = exact if whole or not loosely else pc.index_in(*map(loose_id_text, (theirs, ids)))
     rows = np.flatnonzero(np.asarray(listed.is_valid()))
     who = listed.drop_null().to_numpy()
     off = (

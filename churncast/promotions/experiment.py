@@ -16,10 +16,10 @@ from churncore.faults import Faults
 from churncore.outcomes import OutcomeReader
 from churncore.schema import Feature, Schema
 from churncore.survey import survey_rows, with_formats
-from churncore.tables.joined import join_keys
 from churncore.tables.parts import MemoryPart, Part, Rows, whole_table
 from churncore.values.dates import date_format_of, parse_dates, without_time
-from churncore.values.flags import NO, YES, parse_left
+from churncore.values.flags import NO, YES, parse_left, refuse_inverted_event
+from churncore.values.ids import id_text
 from churncore.values.numbers import parse_numbers
 from churncore.values.text import as_text
 
@@ -116,6 +116,7 @@ def read_experiment(parts: list[Part], settings: Promotions) -> Experiment:
             np.asarray(pc.equal(as_text(cells[name]), "")), f"missing {name!r}", name, "Fill it in."
         )
     if isinstance(outcome, Staying):
+        refuse_inverted_event(outcome.event, "Give a column that is 1 for those who have left.")
         faults.add(values[0] < 0, "negative duration", outcome.duration, "Mend the row.")
         faults.add(
             ~np.isin(values[1], (0, 1)), "unreadable flag", outcome.event, "Use yes/no or 1/0."
@@ -137,7 +138,7 @@ def read_experiment(parts: list[Part], settings: Promotions) -> Experiment:
         )
         _refuse_any(faults)
         note(f"{blank.sum():,} rows have an empty discount, and are in the control group.")
-    ids = as_text(cells[settings.id] if settings.id else pa.array(rows.positions))
+    ids = id_text(cells[settings.id] if settings.id else pa.array(rows.positions))
     customers = ids.dictionary_encode().indices.to_numpy()
     period = _periods(rows, settings.period, ids, customers) if settings.period else None
     cost = _checked_cost(cost if costs else cost * (arm > 0), arm, costs, part.file)
@@ -180,7 +181,7 @@ def _arms(
                 "no control group to compare with."
             )
     else:
-        texts = join_keys(cells[settings.treatment])
+        texts = id_text(cells[settings.treatment])
         coded = pc.utf8_lower(texts).dictionary_encode()
         keys, arm = coded.dictionary.to_pylist(), coded.indices.to_numpy()
         if len(keys) > _MOST_ARMS:
@@ -242,7 +243,7 @@ def _checked_cost(cost: Floats, arm: Ints, columns: list[str], file: str) -> Flo
 
 
 def _periods(rows: Rows, name: str, ids: pa.Array, customers: Ints) -> Ints:
-    coded = join_keys(rows.cells[name]).dictionary_encode()
+    coded = id_text(rows.cells[name]).dictionary_encode()
     labels, times = coded.dictionary, parse_numbers(coded.dictionary, ".").values
     with suppress(ChurncastError):
         order = date_format_of(rows.file, {name: without_time(labels).to_pylist()})

@@ -84,7 +84,8 @@ def _whom(findings: Findings) -> str:
         plan += f", of whom the budget reaches {targeting.treated:,}"
     if not (held := targeting.held_out):
         return f"{plan}, though there are too few periods to test that."
-    earned = f"on {held.rows:,} held-out rows that rule earned {interval(held.net_gain, 'money')}"
+    earned = f"on {held.rows:,} held-out rows that rule earned a net gain of "
+    earned += interval(held.net_gain, "money")
     verdict = "beat treating at random" if held.better_than_chance else "cannot be told from chance"
     return f"{plan}; {earned}, and its targeting {verdict}."
 

@@ -53,8 +53,12 @@ class Results:
     @property
     def span(self) -> str:
         """That horizon in words."""
-        unit = self.unit.removesuffix("s") if self.horizon == "1" else self.unit
-        return f"{self.horizon} {unit or 'units of time'}"
+        return self.span_of(self.horizon)
+
+    def span_of(self, horizon: str) -> str:
+        """Any horizon in words, such as `30 days`."""
+        unit = self.unit.removesuffix("s") if horizon == "1" else self.unit
+        return f"{horizon} {unit or 'units of time'}"
 
     @property
     def untested(self) -> str:

@@ -1,11 +1,14 @@
 """The five sentences that open the churn report."""
 
 from churncast.actions import Plan
+from churncast.decisions.calibration import Calibration
+from churncast.layers import CalibrationLayer
 from churncast.report.pages import figure
 from churncast.report.results import Results
 
 _NAMED = 3
 _NEAR = 0.1
+_PERIOD = "period"
 
 
 def sentences(results: Results) -> list[str]:
@@ -24,7 +27,8 @@ def advice(plan: Plan) -> str:
     return (
         f"Contacting the {policy.contacted:,} most rewarding customers costs "
         f"{figure(policy.cost, 'money')} and should keep about {policy.expected_saves:,.0f} of "
-        f"them, for a net gain of {figure(policy.net_gain, 'money')}, if it keeps "
+        f"them, for a net gain of {figure(policy.net_gain, 'money')} in {plan.value_is}, "
+        "if it keeps "
         f"{figure(plan.save_rate, '.0%')} of those who would leave; it breaks even at "
         f"{figure(policy.break_even_save_rate, '.0%')}."
     )
@@ -63,22 +67,48 @@ def _finding(results: Results) -> str:
 
 
 def _trust(results: Results) -> str:
-    if not results.calibration:
+    """Vouch for the totals only as far as the latest period does, since churn may have moved."""
+    if not (results.calibration and results.metrics):
         return "Its chances have not been checked against outcomes, so do not budget by them yet."
-    found = results.calibration.model
-    facts = (
-        f"it expected {found.predicted:.1%} to churn in the test, and {found.observed.value:.1%} "
-        "did"
-    )
-    sure = found.excess.low > 0 or found.excess.high < 0
-    if abs(found.excess.value) <= _NEAR * min(found.observed.value, 1 - found.observed.value):
-        return f"Its totals can be taken at face value: {facts}."
-    if not sure:
-        return f"Its totals are as near as a test of this size can tell: {facts}."
-    return (
-        f"Its chances ran {'high' if found.excess.value > 0 else 'low'}, so allow for that in a "
-        f"budget: {facts}."
-    )
+    checks = [_latest_check(results.calibration, results.span)]
+    checks += [
+        _latest_check(layer, results.span_of(horizon))
+        for horizon, layer in results.metrics.calibration.items()
+        if float(horizon) < float(results.horizon)
+    ]
+    checks.append((results.calibration.model, "in the whole test"))
+    for found, when in checks:
+        if not _is_near(found) and (found.excess.low > 0 or found.excess.high < 0):
+            side = "high" if found.excess.value > 0 else "low"
+            return f"Its chances ran {side}, so allow for that in a budget: {_facts(found, when)}."
+    latest, when = checks[0]
+    if not _is_near(latest) or latest.excess.error > _NEAR * _rarer_share(latest):
+        return f"The test is too small to vouch for its totals: {_facts(latest, when)}."
+    if _PERIOD not in results.calibration.slices:
+        return (
+            f"Its totals hold if customers leave as they used to, which data without dates cannot "
+            f"show: {_facts(latest, when)}."
+        )
+    return f"Its totals can be taken at face value: {_facts(latest, when)}."
+
+
+def _latest_check(layer: CalibrationLayer, span: str) -> tuple[Calibration, str]:
+    """The calibration in the test's latest period, or without dates in all of it, and when."""
+    if periods := layer.slices.get(_PERIOD):
+        return list(periods.values())[-1], f"in the test's latest {span}"
+    return layer.model, "in the test"
+
+
+def _is_near(found: Calibration) -> bool:
+    return abs(found.excess.value) <= _NEAR * _rarer_share(found)
+
+
+def _rarer_share(found: Calibration) -> float:
+    return min(found.observed.value, 1 - found.observed.value)
+
+
+def _facts(found: Calibration, when: str) -> str:
+    return f"it expected {found.predicted:.1%} to churn {when}, and {found.observed.value:.1%} did"
 
 
 def _why(results: Results) -> str:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from churncast.lists import keep_unrecorded_list
+from churncast.stale import OF_A_MODEL, retire
 from churncast.vertex import requests
 from churncore import storage
 from churncore.config import Config
@@ -42,6 +44,9 @@ class Vertex:
         if self.dry_run:
             return _shown(request)
         read_summary(storage.join(self.config.output, "data"), self.config)
+        # The job may finish when nothing is left waiting for it.
+        keep_unrecorded_list(self.config)
+        retire(self.config.output, OF_A_MODEL)
         job = self._run("custom_job", request)
         return storage.join(self.config.output, "model") if self.wait else str(job.name)
 

@@ -30,9 +30,11 @@ class Subscriptions(Section):
     active: str | None = None
     """Column that says who is still active. It is checked against the end date."""
     as_of: date | None = None
-    """The day on which the data was taken. Default: the latest start, or end of a leaver."""
+    """The day on which the data was taken. Default: the last on which dates come as usual."""
     observed_from: Annotated[date | str | None, Field(union_mode="left_to_right")] = None
     """The date, or a column of dates, from which an end would have been recorded."""
+    scheduled_ends: bool | None = unless_unset()
+    """Whether an end after `as_of` is a certain departure. Default: as the dates show."""
 
     @property
     def unit(self) -> str:
@@ -82,7 +84,7 @@ class Transactions(Section):
     step: Days | None = None
     """The days between snapshots. Default: a quarter of the window, and at most 30."""
     as_of: date | None = None
-    """The log's last whole day. Default: its last day, or the one before if that is unfinished."""
+    """The log's last whole day. Default: the last on which rows come as usual."""
     observed_from: date | None = None
     """The day from which the log is complete. Default: its first day."""
 

@@ -78,7 +78,7 @@ class Learning(Section):
     training: Training = Training()
     calibration: Calibration = Calibration()
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """Fixes the split and the training."""
+    """Fixes the split and the training. It has no say in a campaign's holdout."""
 
     def changed(self, settings: Mapping[str, Any]) -> Self:
         """A copy with other values for keys such as `model.l2`."""

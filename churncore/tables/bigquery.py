@@ -15,7 +15,7 @@ import pyarrow as pa
 from churncore.console import note
 from churncore.errors import ChurncastError, extra
 from churncore.google import credentials, explained, grpc_client, project_or_default
-from churncore.tables.parts import Part, Rows, batch_rows, gathered, numbered
+from churncore.tables.parts import Part, Rows, batch_rows, cast_cells, gathered, numbered
 from churncore.tables.writing import Batches, write_table
 
 with extra("gcp"):
@@ -161,7 +161,7 @@ def load_table(
     )
     with tempfile.TemporaryDirectory() as folder, explained(uri):
         path = os.path.join(folder, "predictions.parquet")
-        write_table(path, stored, (b.rename_columns(stored.names).cast(stored) for b in batches))
+        write_table(path, stored, (cast_cells(batch, stored) for batch in batches))
         table = _reference(uri)
         location = client.get_dataset(f"{table.project}.{table.dataset_id}").location
         try:

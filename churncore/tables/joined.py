@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from churncore.draws import draws
 from churncore.errors import ChurncastError, shortened
 from churncore.tables.parts import Part, Rows, whole_table
+from churncore.values.ids import id_text
 from churncore.values.text import as_text
 
 _A_FEW = 20
@@ -37,7 +38,7 @@ class Lookup:
     def rows_of(self, ids: pa.Array) -> pa.RecordBatch:
         """A row for each id, which is empty for a customer who has none."""
         cells, keys, hashes = self._sorted
-        wanted = join_keys(ids)
+        wanted = id_text(ids)
         places = np.searchsorted(hashes[:-1], draws(wanted, 0))
         return cells.take(
             pa.array(places, mask=np.asarray(pc.not_equal(keys.take(places), wanted)))
@@ -45,7 +46,7 @@ class Lookup:
 
     def count_missing(self, ids: pa.Array) -> int:
         """How many of these customers have no row. If none has, the ids are written another way."""
-        ids = pc.unique(join_keys(ids))
+        ids = pc.unique(id_text(ids))
         keys = self._sorted[1]
         missing = len(ids) - pc.is_in(keys, ids).true_count
         if missing >= len(ids) > _A_FEW:
@@ -58,7 +59,7 @@ class Lookup:
     @cached_property
     def _sorted(self) -> tuple[pa.RecordBatch, pa.Array, np.ndarray]:
         cells = whole_table(self.parts, [self.id, *self.names])
-        keys = join_keys(cells[self.id])
+        keys = id_text(cells[self.id])
         hashes = draws(keys, 0)
         order = np.argsort(hashes)
         order = order[np.asarray(pc.not_equal(keys, ""))[order]]
@@ -114,9 +115,3 @@ def joined(parts: list[Part], attributes: Lookup | None) -> list[Part]:
         )
         for part in parts
     ]
-
-
-def join_keys(ids: pa.Array) -> pa.Array:
-    """Ids as text. A column with gaps has often been saved as floats, so 17.0 is 17."""
-    text = as_text(ids)
-    return pc.if_else(pc.ends_with(text, ".0"), pc.utf8_slice_codeunits(text, 0, -2), text)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from churncore.arrays import Ints
 from churncore.errors import ChurncastError, suggestion
+from churncore.values.ids import in_digits, is_fractional
 
 MAX_COLUMNS = 5_000
 
@@ -159,7 +160,16 @@ def whole_table(parts: Sequence[Part], names: Sequence[str]) -> pa.RecordBatch:
     schema = pa.schema(
         (n, some.pop() if len(some) == 1 else pa.string()) for n, some in kinds.items()
     )
-    return pa.concat_batches([batch.cast(schema) for batch in batches])
+    return pa.concat_batches([cast_cells(batch, schema) for batch in batches])
+
+
+def cast_cells(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """A batch with these types. A number that becomes text is written out, as an id must be."""
+    columns = [
+        in_digits(column) if kind == pa.string() and is_fractional(column.type) else column
+        for column, kind in zip(batch.columns, schema.types, strict=True)
+    ]
+    return pa.record_batch(columns, schema.names).cast(schema)
 
 
 def is_text(kind: pa.DataType) -> bool:

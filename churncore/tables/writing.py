@@ -1,4 +1,4 @@
-"""Batches into one CSV, Parquet or JSON Lines file."""
+"""Batches into one CSV, Parquet or JSON Lines file. The first column is taken to be the id."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -12,6 +12,7 @@ from churncore import storage
 from churncore.drafts import drafting
 from churncore.errors import ChurncastError
 from churncore.parallel import ordered_map
+from churncore.values.ids import in_digits, is_fractional
 
 Batches = Iterable[pa.RecordBatch]
 Writer = Callable[[pa.NativeFile, pa.Schema, Batches], None]
@@ -45,7 +46,9 @@ def publish_table(path: str, schema: pa.Schema, batches: Batches) -> None:
 def _write_csv(file: pa.NativeFile, schema: pa.Schema, batches: Batches) -> None:
     def lines(batch: pa.RecordBatch) -> pa.Buffer:
         sink = pa.BufferOutputStream()
-        harmless = pa.record_batch([_harmless(column) for column in batch.columns], schema.names)
+        ids, *others = batch.columns
+        columns = [in_digits(ids) if is_fractional(ids.type) else ids, *others]
+        harmless = pa.record_batch([_harmless(column) for column in columns], schema.names)
         csv.write_csv(harmless, sink, csv.WriteOptions(include_header=False))
         return sink.getvalue()
 
@@ -81,7 +84,9 @@ def _write_json_lines(file: pa.NativeFile, schema: pa.Schema, batches: Batches) 
         pieces = []
         for index, (name, column) in enumerate(zip(schema.names, batch.columns, strict=True)):
             key = f"{', ' if index else '{'}{json.dumps(name)}: "
-            pieces += [pa.scalar(key), _json_values(column)]
+            is_long_id = index == 0 and is_fractional(column.type)
+            values = in_digits(column).fill_null("null") if is_long_id else _json_values(column)
+            pieces += [pa.scalar(key), values]
         text = pc.binary_join_element_wise(*pieces, pa.scalar("}\n"), pa.scalar(""))
         return text.buffers()[2][: pc.sum(pc.binary_length(text), min_count=0).as_py()]
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from churncore.arrays import Floats, Ints
 from churncore.schema import ID, Schema
 from churncore.transactions.lines import AMOUNT, DAY, ORDER
+from churncore.transactions.overlaps import OVERLAP, overlapping_lines
 
 # A key is a customer and a day in one number. There is room for a lookback before any day.
 _BITS = 18
@@ -69,6 +70,8 @@ def build_histories(lines: pa.Table, log: Schema) -> Histories:
     """The histories of customers whose lines are all here, in any order."""
     ids, customer = _coded(lines[ID])
     keys, day = np.unique(keys_of(customer, np.asarray(lines[DAY])), return_inverse=True)
+    if (extra := overlapping_lines(lines, day)).any():
+        lines, customer, day = lines.filter(~extra), customer[~extra], day[~extra]
     order_day, total, order = _orders(lines, day)
     # An order that adds up to nothing may miss 0 by a rounding error.
     bought = total > -1e-9
@@ -104,6 +107,8 @@ def build_histories(lines: pa.Table, log: Schema) -> Histories:
         "customers_with_one_purchase_day": (days_of_each == 1).sum(),
         "customers_with_only_returns": (days_of_each == 0).sum(),
     }
+    if extra.any():
+        counts[OVERLAP] = extra.sum()
     return Histories(
         ids=ids,
         keys=keys[active],

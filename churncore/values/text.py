@@ -1,5 +1,6 @@
 """Cells as text."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,12 +48,19 @@ def is_missing(text: pa.Array) -> pa.Array:
     return pc.is_in(pc.utf8_lower(text), pa.array(MISSING_WORDS))
 
 
+def composed(text: pa.Array) -> pa.Array:
+    """Text with each accented letter stored in one way, Unicode's NFC."""
+    accented = pc.invert(pc.string_is_ascii(text))
+    if not accented.true_count:
+        return text
+    values = (unicodedata.normalize("NFC", value) for value in text.filter(accented).to_pylist())
+    return pc.replace_with_mask(text, accented, pa.array(values, pa.string()))
+
+
 def as_category(column: pa.Array) -> pa.Array:
     """Any column as a dictionary of trimmed text, with accents stored one way."""
     coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    text = pa.concat_arrays([as_text(coded.dictionary), _BLANK])
-    if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pa.array([unicodedata.normalize("NFC", value) for value in text.to_pylist()])
+    text = composed(pa.concat_arrays([as_text(coded.dictionary), _BLANK]))
     return pa.DictionaryArray.from_arrays(coded.indices.fill_null(len(text) - 1), text, safe=False)
 
 
@@ -63,3 +71,8 @@ def parse_distinct(column: pa.Array, parse: Callable[[str], float | None]) -> Pa
     indices = coded.indices.to_numpy()
     unreadable = np.array([result is None for result in results], bool)
     return Parsed(np.array(results, float)[indices], unreadable[indices])
+
+
+def name_words(name: str) -> str:
+    """The words in a column's name, such as `Is_Active` or `isActive`, as in `is active`."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()

@@ -150,11 +150,11 @@ def test_a_copy_of_the_duration_is_left_out_where_everyone_has_left(read, frame)
     assert read(leavers.to_csv(index=False), durations=TIMES)[0].features == ["risk"]
 
 
-@pytest.mark.parametrize(
-    "make",
-    [lambda f: f.left ^ (f.index % 33 == 0), lambda f: np.where(f.left, cycle("a", "", ""), "")],
-)
-def test_a_near_miss_stays_with_a_warning(summary_of, frame, make):
-    summary = summary_of(make(frame))
+def test_a_copy_of_the_outcome_with_a_few_exceptions_is_left_out(summary_of, frame):
+    assert summary_of(frame.left ^ (frame.index % 33 == 0)).features == ["risk"]
+
+
+def test_a_near_miss_stays_with_a_warning(summary_of, frame):
+    summary = summary_of(np.where(frame.left, cycle("a", "", ""), ""))
     assert "x" in summary.features
     assert "'x' is used, but check it" in summary.notes[0]

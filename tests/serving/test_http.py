@@ -176,3 +176,26 @@ def test_fields_are_matched_as_columns_are_and_a_bad_row_can_be_kept(client, ins
         "parameters": {"keep_bad_rows": True},
     }
     assert client.post("/predict", json=body).json()["predictions"][0]["note"] == "missing start"
+
+
+def test_an_instance_with_no_start_is_told_that_its_tenure_is_taken_as_0(client, instances):
+    instance = {key: value for key, value in instances[0].items() if "date" not in key}
+    reply = client.post("/predict", json={"instances": [instance | {"active": True}]}).json()
+    assert "no field 'start_date', so every tenure is taken as 0" in reply["predictions"][0]["note"]
+    assert "'start_date'" in reply["notes"][0]
+
+
+def test_a_scheduled_end_is_certain(client, instances):
+    instance = instances[0] | {"end_date": "2026-01-12", "active": True}
+    reply = client.post("/predict", json={"instances": [instance], "parameters": AS_OF}).json()
+    found = reply["predictions"][0]
+    assert (found["churn_30"], found["note"]) == (1, "scheduled to leave on 2026-01-12")
+
+
+@pytest.mark.parametrize("name", ["e\u0301", 39_999_999_900.0, " 17.0"])
+def test_a_logs_id_comes_back_as_it_was_sent(shop_run, name):
+    folder = str(shop_run / "out/model")
+    client = TestClient(build_app(load_network(folder, read_manifest(folder))))
+    line = {"customer_id": name, "date": "2025-12-20", "amount": 9, "channel": "store"}
+    body = {"instances": [line | {"region": "north"}], "parameters": AS_OF}
+    assert client.post("/predict", json=body).json()["predictions"][0]["customer_id"] == name

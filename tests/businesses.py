@@ -1,0 +1,62 @@
+"""Made-up businesses whose true risks are known, for tests of what exports do to them."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+AS_OF = date(2025, 12, 31)
+TODAY = pd.Timestamp(AS_OF)
+DATES = {"start": "start", "end": "end"}
+
+
+def business(rows=4000, seed=0, days=1095, rate=1 / 600, effect=None, change=1.0, shape=1.0):
+    """An export on AS_OF, with each customer's true `risk` of leaving in the next 90 days.
+
+    `effect` adds to the log hazard, from the table. The hazard has been `change` times its old
+    level for 180 days.
+    """
+    random = np.random.default_rng(seed)
+    age = random.integers(0, days, rows)
+    table = pd.DataFrame(
+        {
+            "id": np.arange(rows) + 1,
+            "start": TODAY - pd.to_timedelta(age, "D"),
+            "x": random.normal(size=rows).round(2),
+            "plan": random.choice(["basic", "pro"], rows),
+        }
+    )
+    score = 0.5 * table.x - 0.6 * (table.plan == "pro") + (effect(table, random) if effect else 0)
+    level = np.exp(score.to_numpy())
+    old = (rate * np.maximum(age - 180, 0)) ** shape
+    needed = random.exponential(size=rows) / level
+    needed = np.where(needed > old, old + (needed - old) / change, needed)
+    stay = np.ceil(needed ** (1 / shape) / rate)
+    ahead = (rate * (age + 90)) ** shape - (rate * age) ** shape
+    return table.assign(
+        end=(table.start + pd.to_timedelta(np.minimum(stay, age), "D")).where(stay <= age),
+        risk=np.where(stay > age, -np.expm1(-level * change * ahead), np.nan),
+    )
+
+
+def recent_logins(table, seed=0, usual=4.0, residue=0.0):
+    """Logins in the 30 days before the export. They have no effect, but leavers make none."""
+    days_gone = (TODAY - table.end).dt.days.fillna(0)
+    share = np.maximum(1 - days_gone / 30, residue)
+    return np.random.default_rng(seed).poisson(usual * share)
+
+
+def shop(customers=600, seed=0, days=540):
+    """A log up to AS_OF, and each customer's last day as one, as days before AS_OF."""
+    random = np.random.default_rng(seed)
+    first = random.uniform(0, days, customers)
+    last = first - random.exponential(300, customers)
+    purchases = 1 + random.poisson(random.gamma(3, 0.02, customers) * (first - last.clip(0)))
+    who = np.repeat(np.arange(customers), purchases)
+    ago = random.uniform(last.clip(0)[who], first[who]).astype(int)
+    log = {
+        "id": who + 1,
+        "date": TODAY - pd.to_timedelta(ago, "D"),
+        "amount": random.lognormal(3, 0.5, len(who)).round(2),
+    }
+    return pd.DataFrame(log).sort_values("date", ignore_index=True), last
