@@ -41,6 +41,7 @@ setup(
         "httptools>=0.6",
         "Jinja2>=3.1",
         "keras>=3.16",
+        "lazy-loader>=0.4",
         "matplotlib>=3.9",
         "numpy>=2.1",
         "optuna>=4",
@@ -50,6 +51,7 @@ setup(
         "rich>=14",
         "scikit-learn>=1.6",
         "scipy>=1.14",
+        "tabulate>=0.10",
         "tensorboard>=2.22",
         "tensorflow>=2.22",
         "typer>=0.20",
@@ -59,5 +61,5 @@ setup(
         **EXTRAS,
         "all": sorted({requirement for extra in EXTRAS.values() for requirement in extra}),
     },
-    entry_points={"console_scripts": ["churncast = churncast.cli:main"]},
+    entry_points={"console_scripts": ["churncast = churncast.cli.app:main"]},
 )

@@ -13,13 +13,13 @@ from pycox.models import LogisticHazard
 
 from benchmarks import peers, timing
 from churncast import simulation
-from churncast.frames import as_part
 from churncore.config import Columns, Settings
-from churncore.labels import build_labels
-from churncore.metrics import negative_log_likelihoods
-from preprocessor.steps import prepare
-from trainer.dataset import from_observations
-from trainer.fit import Fit
+from churncore.io.frames import as_part
+from churncore.survival.labels import build_labels
+from churncore.survival.metrics import negative_log_likelihoods
+from preprocessor.in_memory import prepare
+from trainer.data.dataset import from_observations
+from trainer.loop.fit import Fit
 
 TARGET = 2
 PATIENCE = 3

@@ -17,7 +17,7 @@ SHAPES = ["small", "large", "wide", "category", "files", "gzip"]
 DECISION = "decision={value: 400, cost: 10, save_rate: 0.3, capacity: 10000}"
 IN_PYTHON = """
 import glob, sys, time
-import pyarrow as pa, pyarrow.csv, churncast.model
+import pyarrow as pa, pyarrow.csv, churncast.api.model
 table = pa.concat_tables(map(pa.csv.read_csv, sorted(glob.glob(sys.argv[1] + "/*"))))
 started = time.perf_counter()
 model = churncast.fit(table, id="id", start="start", end="end")
@@ -103,9 +103,9 @@ def main() -> None:
 
     tensorflow = min(python("-c", "import tensorflow").seconds for _ in range(2))
     print(f"Start-up: TensorFlow takes {tensorflow:.1f} s to import")
-    for module in ("cli", "starter", "demo", "windows", "jobs", "promotions.job"):
+    for module in ("scaffold.config", "jobs.demo", "jobs.windows", "jobs.run", "promotions.job"):
         seconds = min(
-            python("-c", f"import churncast.cli, churncast.{module}").seconds for _ in range(3)
+            python("-c", f"import churncast.cli.app, churncast.{module}").seconds for _ in range(3)
         )
         met.append(check(f"seconds to start, {module}", seconds, 1))
     if options.telco:

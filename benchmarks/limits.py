@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from benchmarks import timing
-from churncore.parallel import ordered_map
+from churncore.execution.parallel import ordered_map
 
 _BLOCK = bytes(1 << 20)
 

@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import limits, pycox_job, table, timing
-from churncast import jobs
-from churncore.curves import bucket_names
-from churncore.request import Request
+from churncast.jobs.predict import predict as predict_job
+from churncast.jobs.preprocess import preprocess as preprocess_job
+from churncast.jobs.train import train as train_job
+from churncore.config.request import Request
+from churncore.survival.curves import bucket_names
 
 TARGET = 3
 SAME_NETWORK = {"members": 1, "hidden": [64, 64], "waves": 0, "ramps": 0}
@@ -56,7 +58,8 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=2_000_000)
     rows = parser.parse_args().rows
     print(timing.machine())
-    print(f"start-up: {timing.import_seconds('churncast.jobs, serving.batch'):.1f} s, ", end="")
+    start_up = timing.import_seconds("churncast.jobs.predict, serving.batch.pipeline")
+    print(f"start-up: {start_up:.1f} s, ", end="")
     print(f"peer {timing.import_seconds('pandas, pycox.models'):.1f} s")
     met = []
     with tempfile.TemporaryDirectory() as name:
@@ -78,9 +81,9 @@ def main() -> None:
             ("default for 20,000 rows", sample, {}, 1),
         ):
             config = table.config(trained_on, folder / title, model=model, training={"epochs": 2})
-            jobs.preprocess(config)
+            preprocess_job(config)
             output = str(folder / "ours.parquet")
-            ours = partial(jobs.predict, jobs.train(config), str(source), output, Request())
+            ours = partial(predict_job, train_job(config), str(source), output, Request())
             met.append(timing.verdict(title, rows, *timing.medians(3, ours, peer), target))
     sys.exit(not all(met))
 

@@ -14,8 +14,8 @@ import apache_beam as beam
 import tensorflow as tf
 
 from benchmarks import limits, table, timing
-from churncast import jobs
-from churncore.runners import Runner
+from churncast.jobs.preprocess import preprocess as preprocess_job
+from churncore.execution.beam_options import Runner
 
 REPEATS = 5
 TARGETS = {"parquet": 30, "csv": 10}
@@ -78,7 +78,7 @@ def main() -> None:
             times = []
             for _ in range(REPEATS):
                 config = table.config(source, folder / "out")
-                times.append(timing.seconds(partial(jobs.preprocess, config)))
+                times.append(timing.seconds(partial(preprocess_job, config)))
                 size = sum(file.stat().st_size for file in folder.glob("out/data/*/*"))
                 shutil.rmtree(config.output)
             print(f"each run, writing {size / 1e9:.2f} GB:", *(f"{time:.2f}" for time in times))

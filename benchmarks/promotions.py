@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 from benchmarks import timing
 from benchmarks.commands import check, churncast
 from churncast import promotions
-from churncast.promotions.by_history import customer_returns
+from churncast.promotions.bayesian.returns import customer_returns
 
 SEEDS = 5
 PROGRAMME = (

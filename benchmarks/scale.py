@@ -11,12 +11,13 @@ from lifelines.utils import concordance_index
 
 from benchmarks import log_peers, timing
 from benchmarks.commands import Usage, check, churncast, python
-from churncast import frames, metrics
+from churncast import metrics
 from churncore.config import Columns, Settings
-from churncore.flows import Flow
-from churncore.tables.writing import write_table
-from preprocessor.first_pass import Job
-from preprocessor.logs import snapshot_table
+from churncore.execution.flow import Flow
+from churncore.io import frames
+from churncore.io.tables.writing import write_table
+from preprocessor.profiling.scan import PreprocessingJob
+from preprocessor.transaction_log import snapshot_table
 
 GIGABYTES = {"preprocess": 2, "train": 4, "predict": 2}
 LOG = """\
@@ -86,8 +87,12 @@ def logs() -> list[bool]:
     columns = Columns(
         id="customer", transactions={"time": "date", "amount": "amount", "window": 240, "step": 30}
     )
-    job, taken = Job.of([frames.as_part(log)], columns, Settings()), []
-    ours = timing.seconds(lambda: taken.append(snapshot_table(Flow(), job.parts, job, None)))
+    job, taken = PreprocessingJob.of([frames.as_part(log)], columns, Settings()), []
+    ours = timing.seconds(
+        lambda: taken.append(
+            snapshot_table(Flow(), job.parts, job, columns.transactions.window, None)
+        )
+    )
     rows = sum(len(piece) for part in taken[0].parts for piece in part.pieces)
     frame = log.append_column("day", log["date"].cast(pa.int32())).drop(["date"]).to_pandas()
     some, dates = frame[frame["customer"] < 2000], list(range(19_240, 19_490, 30))

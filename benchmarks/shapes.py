@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import yaml
 
-from churncore.tables.writing import write_table
+from churncore.io.tables.writing import write_table
 
 
 @dataclass(frozen=True)

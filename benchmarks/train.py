@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import limits, pycox_job, table, timing
-from churncast import jobs
+from churncast.jobs.preprocess import preprocess as preprocess_job
 from churncore.config import Learning
-from trainer.fit import Fit
-from trainer.team import Team
-from trainer.training import choose_threads, read_splits
+from trainer.loop.distributed import Cluster
+from trainer.loop.fit import Fit
+from trainer.train import choose_threads, read_splits
 
 TARGET = 5
 EPOCHS = 5
@@ -26,18 +26,18 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=2_000_000)
     rows = parser.parse_args().rows
     print(timing.machine())
-    print(f"start-up: {timing.import_seconds('trainer.training'):.1f} s, ", end="")
+    print(f"start-up: {timing.import_seconds('trainer.train'):.1f} s, ", end="")
     print(f"peer {timing.import_seconds('pandas, pycox.models'):.1f} s")
 
     customers = table.customers(rows)
     with tempfile.TemporaryDirectory() as name:
         source = table.write(customers, Path(name, "customers.parquet"))
-        summary = jobs.preprocess(
+        summary = preprocess_job(
             table.config(source, Path(name), split={"validation": 0, "test": 0})
         )
         choose_threads(summary, Learning(model=NETWORK, training=TRAINING))
         started = time.perf_counter()
-        splits = read_splits(f"{name}/data", summary, Team())
+        splits = read_splits(f"{name}/data", summary, Cluster())
         print(f"reading the records, once: {time.perf_counter() - started:.1f} s")
 
     print(f"the products alone: {limits.products(rows, [48, 64, 64, 24], training=True):.2f} s")

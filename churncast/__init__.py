@@ -1,15 +1,27 @@
-"""When each customer is likely to leave."""
+"""When each customer is likely to leave, and what is worth doing about it.
+
+`fit` trains a `Model` on a table in memory, and `load` opens one from a folder. `run` and `decide`
+do what the commands of those names do. `decisions`, `metrics` and `promotions` work on any
+model's scores. Each name is imported at its first use, so that the command line starts at once.
+"""
 
 from typing import TYPE_CHECKING
 
-from churncast.lazy import lazily
+import lazy_loader
+
+from churncast.own_packages import prefer_own_packages
+
+prefer_own_packages()
+
 from churncore.errors import ChurncastError
 
 if TYPE_CHECKING:
     from churncast import decisions, metrics, promotions, simulation
-    from churncast.estimator import SurvivalEstimator
-    from churncast.jobs import decide, run
-    from churncast.model import Model, fit, load
+    from churncast.api.estimator import SurvivalEstimator
+    from churncast.api.fitting import fit
+    from churncast.api.model import Model, load
+    from churncast.jobs.decide import decide
+    from churncast.jobs.run import run
 
 __version__ = "0.2.0"
 __all__ = [
@@ -25,14 +37,14 @@ __all__ = [
     "run",
     "simulation",
 ]
-
-_MODULES = {name: name for name in ("decisions", "metrics", "promotions", "simulation")}
-_HOMES = {
-    "Model": "model",
-    "SurvivalEstimator": "estimator",
-    "decide": "jobs",
-    "fit": "model",
-    "load": "model",
-    "run": "jobs",
-}
-__getattr__ = lazily(__name__, _MODULES | _HOMES)
+__getattr__, __dir__, _ = lazy_loader.attach(
+    __name__,
+    submodules=["decisions", "metrics", "promotions", "simulation"],
+    submod_attrs={
+        "api.estimator": ["SurvivalEstimator"],
+        "api.fitting": ["fit"],
+        "api.model": ["Model", "load"],
+        "jobs.decide": ["decide"],
+        "jobs.run": ["run"],
+    },
+)

@@ -1,5 +1,5 @@
 """`python -m churncast`."""
 
-from churncast.cli import main
+from churncast.cli.app import main
 
 main()

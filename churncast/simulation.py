@@ -1,8 +1,8 @@
-"""Made-up subscribers whose true survival curves are known, and a made-up shop.
+"""Simulated data: subscribers whose true survival curves are known, and a shop's transactions.
 
-A subscriber leaves at the first of two times. One can be any day, with a Weibull hazard that falls
-as they settle in. The other is a renewal day, each of which takes the same share of those who reach
-it. Both depend on the features, in ways that are not linear.
+A subscriber leaves at the earlier of two times. One can be any day, with a Weibull hazard that
+falls with tenure. The other is a renewal day, with the same probability of leaving at each renewal.
+Both depend non-linearly on the features.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from churncore.arrays import Floats
-from churncore.values.dates import day_of
+from churncore.parsing.dates import day_of
 
 AS_OF = date(2025, 12, 31)
 
@@ -32,20 +32,28 @@ _LOG_DAYS, _SHOPPERS_IN_A_BATCH = 730, 20_000
 
 
 def subscribers(rows: int, seed: int = 0) -> Iterator[pa.RecordBatch]:
-    """Batches of subscribers, as a billing system would export them on `AS_OF`."""
+    """Yield `rows` simulated subscribers in batches, as a billing system's export on `AS_OF`."""
     for first in range(0, rows, _BATCH_ROWS):
         yield _batch(first, min(_BATCH_ROWS, rows - first), np.random.default_rng([seed, first]))
 
 
 def as_durations(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The same subscribers with a tenure in days and a flag, in place of dates."""
+    """Replace the dates in a batch of `subscribers` with `tenure` in days and a `churned` flag."""
     tenure = pc.days_between(batch["start_date"], batch["end_date"].fill_null(AS_OF))
     kept = batch.drop_columns(["start_date", "end_date", "active"])
     return kept.add_column(1, "tenure", tenure).add_column(2, "churned", pc.invert(batch["active"]))
 
 
 def true_survival(customers: pa.RecordBatch | pa.Table, days: ArrayLike) -> Floats:
-    """Each customer's chance of staying more than `days`: one time for all, or one for each."""
+    """The true probability that each simulated subscriber stays for more than `days`.
+
+    Args:
+        customers: Rows from `subscribers`, with their feature columns.
+        days: Days since the start: one number, or one per customer.
+
+    Returns:
+        Probabilities, shape (customers,).
+    """
     plan, risk = _plan_and_risk(customers)
     whole = np.floor(days)
     any_day = (whole / _SCALE_DAYS[plan]) ** _SHAPE
@@ -86,6 +94,8 @@ def _batch(first: int, rows: int, random: np.random.Generator) -> pa.RecordBatch
 
 
 def _plan_and_risk(customers: pa.RecordBatch | pa.Table) -> tuple[np.ndarray, Floats]:
+    """Each customer's plan as an index into `_PLANS`, and their hazard multiplier."""
+
     def code(name: str, values: ArrayLike) -> np.ndarray:
         return np.asarray(pc.index_in(customers[name], pa.array(values)))
 
@@ -94,14 +104,14 @@ def _plan_and_risk(customers: pa.RecordBatch | pa.Table) -> tuple[np.ndarray, Fl
         for name in ("seats", "monthly_fee", "age", "first_week_logins", "signup_rating")
     )
     city = np.asarray(pc.utf8_slice_codeunits(customers["city"], 5).cast(pa.int32()))
-    dear = np.log(fee / seats) - 3
+    log_price_ratio = np.log(fee / seats) - 3
     score = (
         np.array(list(_CHANNELS.values()))[code("channel", list(_CHANNELS))]
         + 0.25 * np.sin(2.4 * city)
         + 0.25 * ((age - 45) / 15) ** 2
         + 1.3 * np.exp(-logins / 3)
         + np.where(np.isnan(rating), 0.15, 0.2 * (3 - rating))
-        + np.where(seats == 1, 1.6, 0.2) * dear
+        + np.where(seats == 1, 1.6, 0.2) * log_price_ratio
         - 0.3 * np.log(seats)
         - 0.6
     )
@@ -109,15 +119,14 @@ def _plan_and_risk(customers: pa.RecordBatch | pa.Table) -> tuple[np.ndarray, Fl
 
 
 def transactions(customers: int, seed: int = 0) -> Iterator[pa.RecordBatch]:
-    """Two years of a shop's log, up to `AS_OF`.
+    """Yield two years of a simulated shop's transaction log, up to `AS_OF`, in batches.
 
-    Each customer buys at random at a rate of their own, until they stop for good without a word.
+    Each of the `customers` buys at random at their own rate, until they stop for good. The log does
+    not record when they stop.
     """
     for first in range(0, customers, _SHOPPERS_IN_A_BATCH):
-        count, random = (
-            min(_SHOPPERS_IN_A_BATCH, customers - first),
-            np.random.default_rng([seed, first]),
-        )
+        count = min(_SHOPPERS_IN_A_BATCH, customers - first)
+        random = np.random.default_rng([seed, first])
         online = random.random(count) < 0.6
         start = _LOG_DAYS * (1.3 * random.random(count) - 0.3)
         life = random.exponential(size=count) * random.lognormal(np.where(online, 5.6, 6.5), 0.8)

@@ -1,1 +1,4 @@
-"""What all stages share: config, tables, intervals, curves and metrics. No TensorFlow, no Beam."""
+"""Code that every stage shares: config, table I/O, time intervals, survival curves and metrics.
+
+This package imports neither TensorFlow nor Beam.
+"""

@@ -1,4 +1,4 @@
-"""Notes, progress and failures on standard error."""
+"""Notes, progress bars and error messages for the user, all written to standard error."""
 
 import atexit
 import gc
@@ -21,7 +21,10 @@ log = logging.getLogger("churncast")
 
 
 class _StandardError(logging.Handler):
-    """Looks up `sys.stderr` at each note, since progress bars and notebooks replace it."""
+    """A log handler that prints to standard error.
+
+    It looks up `sys.stderr` for each record, since progress bars and notebooks replace that stream.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
         print(printable(record.getMessage()), file=sys.stderr)
@@ -33,18 +36,28 @@ log.propagate = False
 
 
 def printable(text: str) -> str:
-    """Text that cannot steer a terminal."""
+    """Replace control characters with `?`, so that text from a file cannot control a terminal."""
     return _CONTROL_CHARACTERS.sub("?", text)
 
 
 def note(text: str) -> None:
-    """Tell the user something that is not a result."""
+    """Log a message for the user. It goes to standard error, apart from the command's results."""
     log.info("%s", text)
 
 
 @contextmanager
 def progress(title: str, total: int | None, unit: str) -> Iterator[Callable[[int, str], None]]:
-    """Give a function `advance(amount, detail)`: a bar on a terminal, else an occasional line."""
+    """Show the progress of a task: a bar on a terminal, and otherwise an occasional log line.
+
+    Args:
+        title: The name of the task.
+        total: How many units the task has, or None if that is unknown.
+        unit: What is counted, such as "rows".
+
+    Yields:
+        A function `advance(amount, detail)`, which adds `amount` to the count and shows the text
+        `detail` beside it.
+    """
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -79,7 +92,7 @@ def progress(title: str, total: int | None, unit: str) -> Iterator[Callable[[int
 
 
 def quiet_tensorflow() -> None:
-    """Keep TensorFlow's start-up notices off the screen. Call it before TensorFlow is imported."""
+    """Silence TensorFlow's start-up messages. Call this before TensorFlow is imported."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # oneDNN announces itself at any log level, and the compiled network does not use it.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -87,31 +100,38 @@ def quiet_tensorflow() -> None:
 
 @contextmanager
 def command() -> Iterator[None]:
-    """Run a command without the libraries' noise; a curable failure exits with status 2."""
+    """Wrap a command-line command: silence library logs and turn failures into exit statuses.
+
+    An error that the user can fix (bad input, a missing extra, an `OSError`) is printed without a
+    traceback and exits with status 2. SIGINT and SIGTERM exit with 128 plus the signal's number.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(handlers=[logging.NullHandler()])
-    # Importing TensorFlow makes a million objects, and the collector would walk them again and
-    # again.
+    # Importing TensorFlow creates a million objects, which the garbage collector would otherwise
+    # scan repeatedly.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
-    stopped: list[int] = []
+    signals_received: list[int] = []
 
     def stop(number: int, _: object) -> None:
-        stopped.append(number)
+        signals_received.append(number)
         raise KeyboardInterrupt
 
-    # A scheduler's SIGTERM clears up as Ctrl-C does.
+    # A scheduler's SIGTERM must run the same clean-up as Ctrl-C.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     try:
         yield
     except BaseException as error:
-        if stopped:  # A library may have turned the interruption into an error of its own.
-            raise SystemExit(128 + stopped[0]) from None
+        if signals_received:  # A library may have turned the interruption into an error of its own.
+            raise SystemExit(128 + signals_received[0]) from None
         if not isinstance(error, ChurncastError | MissingExtraError | OSError):
             raise
-        full = "No space left" in str(error)
-        cure = "\nThe disk of the output, or of temporary files, is full. Free it, and run again."
-        print(printable(str(error)) + cure * full, file=sys.stderr)
+        message = printable(str(error))
+        if "No space left" in message:
+            message += (
+                "\nThe disk of the output, or of temporary files, is full. Free it, and run again."
+            )
+        print(message, file=sys.stderr)
         raise SystemExit(2) from None

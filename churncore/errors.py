@@ -1,4 +1,4 @@
-"""The error that a user can cure."""
+"""Errors that the user can fix, and helpers for writing their messages."""
 
 import difflib
 import logging
@@ -9,7 +9,7 @@ _NAMES_SHOWN = 25
 
 
 class ChurncastError(ValueError):
-    """Bad input or config. The message names the cause and the cure."""
+    """Bad input or config. The message says what is wrong and how to fix it."""
 
 
 class MissingExtraError(ModuleNotFoundError):
@@ -17,7 +17,7 @@ class MissingExtraError(ModuleNotFoundError):
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or else lists them."""
+    """Return a sentence that suggests the valid name closest to `name`, or lists the choices."""
     by_case = {option.casefold(): option for option in valid}
     if nearest := difflib.get_close_matches(name.casefold(), by_case, n=1):
         return f"Did you mean {by_case[nearest[0]]!r}?"
@@ -26,14 +26,14 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
 
 
 def shortened(value: object) -> str:
-    """A user's value, quoted and cut to fit in a message."""
+    """Quote a user's value for a message, cutting it to at most 60 characters."""
     text = "" if value is None else str(value)
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
 @contextmanager
-def extra(name: str) -> Iterator[None]:
-    """Say which extra to install if an import fails."""
+def requires_extra(name: str) -> Iterator[None]:
+    """Turn a failed import in the block into an error that says to install the extra `name`."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -43,9 +43,13 @@ def extra(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def unwrapped() -> Iterator[None]:
-    """Raise our own error, or a Ctrl-C, in place of what a pipeline runner wraps around it."""
-    # The runner would first log a traceback of it.
+def unwrap_beam_errors() -> Iterator[None]:
+    """Re-raise the original error in place of the one that a Beam runner wraps around it.
+
+    This applies to a `ChurncastError`, an `OSError`, Ctrl-C and `SystemExit`. Any other error
+    passes through unchanged.
+    """
+    # The runner would otherwise log a traceback before the error reaches us.
     logger = logging.getLogger("apache_beam.runners.common")
     disabled, logger.disabled = logger.disabled, True
     try:
@@ -56,10 +60,10 @@ def unwrapped() -> Iterator[None]:
             chain.append(cause)
         # A runner re-raises the same type with its step's name added to the message.
         kinds = ChurncastError | OSError | KeyboardInterrupt | SystemExit
-        ours = [link for link in chain if isinstance(link, kinds)]
-        plain = [link for link in ours if "[while running" not in str(link)]
-        if plain:
-            raise plain[0] from None
+        expected = [link for link in chain if isinstance(link, kinds)]
+        originals = [link for link in expected if "[while running" not in str(link)]
+        if originals:
+            raise originals[0] from None
         raise
     finally:
         logger.disabled = disabled

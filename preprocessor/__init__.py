@@ -1,1 +1,1 @@
-"""Raw tables to observations, labels and TFRecords. Only `pipeline` imports Beam."""
+"""Turns raw tables into observations, labels and TFRecords. Only `pipeline` imports Beam."""

@@ -4,44 +4,51 @@ from functools import partial
 
 import apache_beam as beam
 
-from churncore import storage
+from churncore.artifacts.manifest import data_settings
 from churncore.config import Config
-from churncore.drafts import Draft, drafting
-from churncore.flows import BeamFlow
-from churncore.manifest import data_settings
-from churncore.runners import Runner
-from churncore.tables.sources import source_of
-from preprocessor.first_pass import Job
-from preprocessor.second_pass import publish, write_records
-from preprocessor.steps import planned
-from preprocessor.tally import merge_tallies
+from churncore.execution.beam_options import Runner
+from churncore.execution.flow import BeamFlow
+from churncore.io import storage
+from churncore.io.atomic import AtomicWrite, atomic_write
+from churncore.io.tables.reading import resolve_source
+from preprocessor.in_memory import plan_preprocessing
+from preprocessor.profiling.scan import PreprocessingJob
+from preprocessor.records.summary import merge_record_counts
+from preprocessor.records.write import publish, write_records
 
 
-def preprocess(job: Job, config: Config, runner: Runner) -> None:
-    """Write the records and `summary.json` to the output folder's `data`."""
-    with drafting(_records(config)) as draft, runner.flow(beam) as flow:
-        _add_steps(flow, job, draft, config)
+def preprocess(job: PreprocessingJob, config: Config, runner: Runner) -> None:
+    """Run the pipeline, writing the records and `summary.json` to `<output>/data` atomically."""
+    with atomic_write(_records_folder(config)) as staging, runner.flow(beam) as flow:
+        _add_steps(flow, job, staging, config)
 
 
 def stage(config: Config, runner: Runner) -> None:
-    """Save the same pipeline as a template. Each launch runs any query, and opens the source."""
+    """Save the preprocessing pipeline as a template instead of running it.
+
+    Each launch of the template runs the source's query, if it has one, and opens the source anew.
+    """
     with runner.flow(beam) as flow:
-        job = flow.at_each_launch("Open the source", partial(_opened, config))
-        draft = flow.at_each_launch("Start a draft", partial(Draft, _records(config)))
-        _add_steps(flow, job, draft, config)
+        job = flow.at_each_launch("Open the source", partial(_open_job, config))
+        staging = flow.at_each_launch(
+            "Start a draft", partial(AtomicWrite, _records_folder(config))
+        )
+        _add_steps(flow, job, staging, config)
 
 
-def _add_steps(flow: BeamFlow, job: Job, draft: Draft, config: Config) -> None:
-    parts, plan = planned(flow, job, config.data, flow.field(draft, "folder"))
-    tally = flow.gather("Second pass", write_records, merge_tallies, parts, plan, draft)
-    places = draft, config.output, data_settings(config)
-    published = flow.call("Publish", publish, tally, plan, *places)
-    flow.finish("Discard the draft", Draft.discard, published)
+def _add_steps(flow: BeamFlow, job: PreprocessingJob, staging: AtomicWrite, config: Config) -> None:
+    parts, plan = plan_preprocessing(flow, job, config.data, flow.field(staging, "folder"))
+    record_counts = flow.gather(
+        "Second pass", write_records, merge_record_counts, parts, plan, staging
+    )
+    places = staging, config.output, data_settings(config)
+    published = flow.call("Publish", publish, record_counts, plan, *places)
+    flow.finish("Discard the draft", AtomicWrite.discard, published)
 
 
-def _records(config: Config) -> str:
+def _records_folder(config: Config) -> str:
     return storage.join(config.output, "data")
 
 
-def _opened(config: Config) -> Job:
-    return Job.configured(source_of(config.data, config.cloud.project), config)
+def _open_job(config: Config) -> PreprocessingJob:
+    return PreprocessingJob.configured(resolve_source(config.data, config.cloud.project), config)

@@ -1,4 +1,7 @@
-"""A saved model to predictions. Only `batch` imports Beam."""
+"""Making predictions with a saved model: in batch, in memory or over HTTP.
+
+Only `serving.batch` imports Beam.
+"""
 
 from churncore.console import quiet_tensorflow
 

@@ -10,11 +10,12 @@ import pytest
 import yaml
 from filelock import FileLock
 
-from churncast import jobs, simulation
+from churncast import simulation
+from churncast.jobs.run import run as run_job
 from churncore.config import Columns, Config, Settings
-from churncore.tables.sources import open_source
-from churncore.tables.writing import write_table
-from preprocessor.steps import prepare
+from churncore.io.tables.reading import open_source
+from churncore.io.tables.writing import write_table
+from preprocessor.in_memory import prepare
 
 ROOT = Path(__file__).parent.parent
 DATES = {"start": "start_date", "end": "end_date", "active": "active"}
@@ -61,7 +62,7 @@ def run_once(tmp_path_factory, worker_id):
             if not (shared / name / "out/report.html").exists():
                 (shared / name).mkdir(exist_ok=True)
                 (shared / name / "config.yaml").write_text(yaml.safe_dump(lay_out(shared / name)))
-                jobs.run(shared / name / "config.yaml")
+                run_job(shared / name / "config.yaml")
         return shared / name
 
     return run

@@ -14,11 +14,11 @@ from fastapi.testclient import TestClient
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from churncast.cli import app
+from churncast.cli.app import app
+from churncore.artifacts.manifest import model_at
 from churncore.config import Config, PromotionJob
-from churncore.manifest import model_at
-from serving.http import build_app
-from serving.network import load_network
+from serving.models.loading import load_predictor
+from serving.online.http import build_app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -64,12 +64,14 @@ def test_the_commands_run(page, results):
 def test_the_python_runs(page):
     names = {"customers": pd.read_csv("customers.csv")}
     exec("\n".join(blocks(page, "python")), names)
-    assert page.name != "python.md" or names["search"].best_score_ > 0.55
+    if page.name == "python.md":
+        assert names["search"].best_score_ > 0.55
+        assert names["history"].history["loss"][-1] < names["history"].history["loss"][0]
 
 
 def test_the_http_request_is_answered():
     body = json.loads(blocks("docs/commands.md", "sh")[0].split("'")[1])
-    client = TestClient(build_app(load_network(*model_at(str(ROOT / "tests/formats/1")))))
+    client = TestClient(build_app(load_predictor(*model_at(str(ROOT / "tests/formats/1")))))
     assert 0 < client.post("/predict", json=body).json()["predictions"][0]["churn_30"] < 1
 
 

@@ -1,25 +1,43 @@
-"""A trained network as a SavedModel, in a model folder."""
+"""Exporting a trained network as a TensorFlow SavedModel, and writing the model folder."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from churncore import storage
-from churncore.drafts import drafting
-from churncore.manifest import MANIFEST, SAVED_MODEL, Manifest, as_json, network_checksum
-from churncore.records import OUTCOME_FIELDS, feature_fields
-from churncore.schema import ID, Stored
-from churncore.scorer import BLOCK_ROWS, BLOCKS
-from trainer.logs import writing
-from trainer.network import HazardNetwork, log_survival, member_log_survival, rates, recalibrated
+from churncore.artifacts.manifest import (
+    KERAS_MODEL,
+    MANIFEST,
+    SAVED_MODEL,
+    Manifest,
+    as_json,
+    network_checksum,
+)
+from churncore.artifacts.records import OUTCOME_FIELDS, feature_fields, parsing_spec
+from churncore.artifacts.signatures import BLOCK_ROWS, BLOCKS
+from churncore.io import storage
+from churncore.io.atomic import atomic_write
+from churncore.outcomes.schema import ID, Stored
+from trainer.loop.tensorboard import writing
+from trainer.models.curves import log_survival, member_log_survival, rates, recalibrated
+from trainer.models.files import to_bytes
+from trainer.models.hazard import HazardModel
 from trainer.tracing import traced
 
 
-def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
-    """The network behind the functions of `churncore.scorer.Scorer`, and the public signatures."""
+def build_scorer(network: HazardModel, manifest: Manifest) -> tf.Module:
+    """Wrap a trained network in the TensorFlow functions that a SavedModel exports.
+
+    Args:
+        network: The trained network.
+        manifest: Gives the recalibration, the buckets and the threshold to apply.
+
+    Returns:
+        A module with the `ScoringFunctions` that churncast predicts with, and with the public
+        signatures `from_features` (raw features) and `from_examples` (serialized Examples).
+    """
     module = tf.Module()
     module.weights = [weight.value for weight in network.weights]
     module.tables = [lookup.table for lookup in network.coding.lookups]
@@ -48,7 +66,7 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
         }
 
     def from_examples(examples: tf.Tensor) -> dict[str, tf.Tensor]:
-        wanted = {key: tf.io.FixedLenFeature([], f.dtype, f.default) for key, f in fields.items()}
+        wanted = parsing_spec(fields, tf.io.FixedLenFeature)
         return from_features(tf.io.parse_example(examples, wanted))
 
     specs = {key: tf.TensorSpec([None], field.dtype, key) for key, field in fields.items()}
@@ -57,14 +75,34 @@ def build_scorer(network: HazardNetwork, manifest: Manifest) -> tf.Module:
     return module
 
 
-def export(scorer: Any, manifest: Manifest, folder: str) -> None:
-    """Write a model folder, from a scorer that was built or loaded."""
+def keras_file_of(network: HazardModel, manifest: Manifest) -> bytes:
+    """Set the manifest's recalibration on the network, and return the bytes of `model.keras`."""
+    network.recalibration = manifest.recalibration
+    return to_bytes(network)
+
+
+def export(scorer: Any, manifest: Manifest, keras_file: bytes | None, folder: str) -> None:
+    """Write a model folder: the SavedModel, the manifest and any `model.keras`.
+
+    Args:
+        scorer: A module from `build_scorer`, or one loaded from a SavedModel.
+        manifest: The model's manifest. It is written with the SavedModel's checksum.
+        keras_file: The bytes of `model.keras`, or None for a model that has none.
+        folder: The folder to write.
+    """
     signatures = {"serving_default": scorer.from_features, "examples": scorer.from_examples}
 
     def described(checksum: str) -> Manifest:
         return manifest.model_copy(update={"network": checksum})
 
-    save_module(scorer, signatures, folder, MANIFEST, described)
+    save_module(
+        scorer,
+        signatures,
+        folder,
+        MANIFEST,
+        described,
+        {KERAS_MODEL: keras_file} if keras_file else {},
+    )
 
 
 def save_module(
@@ -73,24 +111,43 @@ def save_module(
     folder: str,
     index: str,
     described: Callable[[str], Stored],
+    other_files: Mapping[str, bytes] | None = None,
 ) -> None:
-    """Write a folder of a SavedModel, and of the JSON that describes it given its checksum."""
-    with drafting(folder) as draft, tempfile.TemporaryDirectory() as local, writing(local):
+    """Write a folder that holds a SavedModel and a JSON description of it, as an atomic write.
+
+    Args:
+        module: The module to save.
+        signatures: Its serving signatures, by name.
+        folder: The folder to write, local or at `gs://`.
+        index: The name of the JSON file.
+        described: Builds that file's contents from the SavedModel's checksum.
+        other_files: More files to write, as contents by name.
+    """
+    with atomic_write(folder) as staging, tempfile.TemporaryDirectory() as local, writing(local):
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, local, signatures, options)
-        storage.copy_folder(local, storage.join(draft.folder, SAVED_MODEL))
+        storage.copy_folder(local, storage.join(staging.folder, SAVED_MODEL))
+        for name, content in (other_files or {}).items():
+            with storage.create(storage.join(staging.folder, name)) as file:
+                file.write(content)
         text = as_json(described(network_checksum(local)))
-        storage.write_text(storage.join(draft.folder, index), text)
-        draft.publish_folder(storage.files_in(draft.folder), index)
+        storage.write_text(storage.join(staging.folder, index), text)
+        staging.publish_folder(storage.files_in(staging.folder), index)
 
 
-def _by_blocks(network: HazardNetwork, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:
+def _by_blocks(network: HazardModel, read: Callable[[tf.Tensor], tf.Tensor]) -> Any:
+    """Compile a function that scores fixed-size blocks of rows and applies `read` to the logits.
+
+    Its input shape never changes, so XLA compiles it once. Its first argument is the number of
+    blocks that hold rows, and the rest are skipped.
+    """
+
     def score(blocks: tf.Tensor, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
         def block(index: tf.Tensor, results: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
             logits = network.logits(numbers[index], codes[index])
             return index + 1, results.write(index, read(logits))
 
-        shape = read(tf.zeros([network.members, network.intervals, BLOCK_ROWS])).shape
+        shape = read(tf.zeros([BLOCK_ROWS, network.members, network.intervals])).shape
         start = (0, tf.TensorArray(tf.float32, BLOCKS, element_shape=shape))
         return tf.while_loop(lambda index, _: index < blocks, block, start)[1].stack()
 

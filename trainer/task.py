@@ -1,15 +1,21 @@
-"""Train by itself, here or as a Vertex AI job: `python -m trainer.task --input-dir DIR ...`."""
+"""The stand-alone trainer, local or on Vertex AI: `python -m trainer.task --input-dir DIR`."""
 
 import argparse
 import os
 from collections.abc import Sequence
 
+from churncore.artifacts.manifest import (
+    SUMMARY,
+    TUNING_METRIC,
+    Folders,
+    read_summary,
+    result_folder,
+)
 from churncore.config import Learning, Tuning
+from churncore.config.loading import apply_overrides, validated
 from churncore.config.section import Threshold, Times
-from churncore.config_file import overridden, validated
 from churncore.console import command
-from churncore.errors import extra
-from churncore.manifest import SUMMARY, TUNING_METRIC, Folders, read_summary, result_folder
+from churncore.errors import requires_extra
 
 
 class _TaskSettings(Learning):
@@ -32,14 +38,16 @@ def main(arguments: Sequence[str] | None = None) -> None:
         summary = read_summary(records)
         readout = {"horizons", "threshold"}
         stored = summary.model_dump(include=readout) | {"seed": summary.settings.get("seed", 0)}
-        settings = validated(_TaskSettings, overridden(stored, [*options.set, *tuned]), "--set")
+        settings = validated(
+            _TaskSettings, apply_overrides(stored, [*options.set, *tuned]), "--set"
+        )
         summary = summary.model_copy(update=settings.model_dump(include=readout))
 
-        from trainer.training import train
+        from trainer.train import train
 
-        fit = train(records, summary, folders, settings)
+        fit = train(records, summary, folders, settings, summary.warm_start(records))
         loss = fit.loss_so_far(fit.data[1]) if options.report_metric else None
-        if fit.team.is_chief:
+        if fit.cluster.is_chief:
             if loss is not None:
                 _report(loss, len(fit.history))
             print(folders.model)
@@ -63,13 +71,15 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _vertex_folders() -> Folders | None:
+    """Return the output folders that Vertex AI sets in the environment, or None without them."""
     names = "AIP_MODEL_DIR", "AIP_CHECKPOINT_DIR", "AIP_TENSORBOARD_LOG_DIR"
     paths = [os.environ.get(name, "").rstrip("/") for name in names]
     return Folders(*paths) if all(paths) else None
 
 
 def _report(loss: float, epochs: int) -> None:
-    with extra("gcp"):
+    """Report a trial's validation loss to Vertex AI's hyperparameter tuning."""
+    with requires_extra("gcp"):
         import hypertune
 
     hypertune.HyperTune().report_hyperparameter_tuning_metric(TUNING_METRIC, loss, epochs)

@@ -11,12 +11,12 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from churncore.artifacts.manifest import Manifest
 from churncore.config import Learning, Range, Tuning
 from churncore.console import note
 from churncore.errors import ChurncastError
-from churncore.manifest import Manifest
-from trainer.dataset import Dataset
-from trainer.fit import Fit
+from trainer.data.dataset import Dataset
+from trainer.loop.fit import Fit
 
 _DONE = (TrialState.COMPLETE, TrialState.PRUNED)
 _TRIALS_AT_RANDOM = 5
@@ -25,15 +25,16 @@ _EPOCHS_BEFORE_PRUNING = 5
 
 @dataclass(frozen=True)
 class Trial:
-    """One set of settings, and how it did."""
+    """One set of hyperparameters that was tried, and its result."""
 
     number: int
     state: Literal["complete", "pruned"]
+    """`pruned` if the trial was stopped early as unpromising, or diverged."""
     validation_loss: float | None
     epochs: int
     seconds: float
     settings: dict[str, Any]
-    """By dotted key."""
+    """The values tried, by dotted config key such as `model.l2`."""
 
 
 def search(
@@ -44,9 +45,18 @@ def search(
     folder: str,
     keep: Callable[[], None],
 ) -> list[Trial]:
-    """Run what is left of the study in a local folder, calling `keep` after each trial.
+    """Run a hyperparameter search, or resume the one in `folder` if its data and settings match.
 
-    The first trial is `base` as it stands.
+    Args:
+        manifest: Gives the features and the time grid.
+        splits: The training and validation splits.
+        base: The config's own settings, which are the first trial.
+        tuning: The search space and the number of trials.
+        folder: A local folder for Optuna's journal.
+        keep: Called after each trial, so that the caller can upload the folder.
+
+    Returns:
+        Every finished trial in order, including those of an earlier run.
     """
     identity = json.dumps([manifest.trained_on, base.model_dump(), tuning.model_dump()["space"]])
     study = _study(folder, hashlib.sha256(identity.encode()).hexdigest()[:16])
@@ -62,8 +72,10 @@ def search(
         space = tuning.space if done else {}
         chosen = {key: _suggest(trial, key, choice) for key, choice in space.items()}
         fit = Fit(manifest, *splits, base.changed(chosen))
-        recipe = asdict(fit.recipe)
-        trial.set_user_attr("settings", {k: recipe[k.partition(".")[2]] for k in tuning.space})
+        hyperparameters = asdict(fit.hyperparameters)
+        trial.set_user_attr(
+            "settings", {k: hyperparameters[k.partition(".")[2]] for k in tuning.space}
+        )
         loss = _try(trial, fit, splits[1])
         study.tell(trial, loss, TrialState.PRUNED if loss is None else TrialState.COMPLETE)
         keep()
@@ -73,6 +85,7 @@ def search(
 
 
 def _study(folder: str, name: str) -> optuna.Study:
+    """Open or create the named study, and mark as failed any trial that a killed run left open."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         storage=JournalStorage(JournalFileBackend(str(Path(folder, "study.log")))),
@@ -90,6 +103,7 @@ def _done(study: optuna.Study) -> list[FrozenTrial]:
 
 
 def _suggest(trial: optuna.Trial, key: str, choice: Range | list[Any]) -> Any:
+    """Draw one setting's value from its list of choices or its range."""
     if isinstance(choice, list):
         return choice[trial.suggest_categorical(key, range(len(choice)))]
     if Tuning.is_whole(key):
@@ -98,7 +112,7 @@ def _suggest(trial: optuna.Trial, key: str, choice: Range | list[Any]) -> Any:
 
 
 def _try(trial: optuna.Trial, fit: Fit, validation: Dataset) -> float | None:
-    """The validation loss at the end, or None if the trial was given up."""
+    """Train one trial. Returns its validation loss, or None if it was pruned or diverged."""
     try:
         for epoch in fit.epochs():
             trial.report(fit.loss_so_far(validation), epoch.number)

@@ -1,4 +1,9 @@
-"""Ranking, calibration, decisions and portfolio, on plain arrays, for any model's scores."""
+"""Evaluate any model's churn scores and turn them into contact decisions, on plain arrays.
+
+The functions answer four separate questions: how well the scores order customers (ranking), whether
+they can be read as probabilities (calibration), from what score a contact pays (decision), and what
+a policy does to the whole customer base (portfolio).
+"""
 
 from churncast.decisions.binning import information_value
 from churncast.decisions.calibration import (

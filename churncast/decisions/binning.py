@@ -1,4 +1,4 @@
-"""How much one feature tells of an outcome by itself: information value and KS."""
+"""How well one feature predicts churn by itself: information value and KS over its bins."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,8 @@ from churncast.decisions.ranking import separation
 from churncast.decisions.scores import Roc, Scores
 from churncore.arrays import Bools, Floats, Ints
 from churncore.errors import ChurncastError
-from churncore.values.numbers import is_numeric
-from churncore.values.text import as_category
+from churncore.parsing.numbers import is_numeric
+from churncore.parsing.text import as_category
 
 _MOST_BINS = 50
 _RARE = 0.01
@@ -19,7 +19,7 @@ _RARE = 0.01
 
 @dataclass(frozen=True)
 class Information:
-    """KS is in percentage points, as scorecards give it."""
+    """A feature's information value, KS statistic (0 to 100, as in scorecards) and bin count."""
 
     iv: float
     ks: float
@@ -27,10 +27,26 @@ class Information:
 
 
 def information_value(values: ArrayLike, outcome: ArrayLike) -> Information:
-    """The sum over bins of (share of leavers - share of stayers) times the log of their ratio.
+    """Measure how well one feature separates leavers from stayers.
 
-    Numbers get the most quantile bins over which the churn rate is monotone. Each common category
-    is a bin, and the rare ones share one. Missing values have their own.
+    The information value is the sum over bins of (share of leavers - share of stayers) times the
+    log of their ratio. A numeric feature gets the largest number of quantile bins, up to 50, over
+    which the churn rate is monotone. Each category with at least 1% of the rows is a bin, and the
+    rarer ones share one. Missing numbers have their own bin, and a missing category counts as one
+    more category.
+
+    Args:
+        values: The feature's numbers or categories, shape (examples,).
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+
+    Returns:
+        The information value, the KS statistic in percentage points, and the number of bins.
+
+    Example:
+        >>> result = information_value(list("aaaabbbb"), [1, 1, 1, 0, 1, 0, 0, 0])
+        >>> round(result.iv, 3), result.ks, result.bins  # 2 * (3/4 - 1/4) * log(3)
+        (1.099, 50.0, 2)
     """
     column = pa.array(values, from_pandas=True)
     if isinstance(column, pa.ChunkedArray):
@@ -43,9 +59,8 @@ def information_value(values: ArrayLike, outcome: ArrayLike) -> Information:
         known = ~np.isnan(numbers)
         missing = _counts(np.zeros((~known).sum(), int), churned[~known])
         counts = _monotone(numbers[known], churned[known])
-        if (
-            counts.shape[1] == 1
-        ):  # No quantile falls after a rare lowest value, but one falls before it.
+        if counts.shape[1] == 1:
+            # Quantiles can miss a rare value at one end, but find it when the order is reversed.
             counts = _monotone(-numbers[known], churned[known])
         counts = np.hstack([counts, missing])
     else:
@@ -56,7 +71,7 @@ def information_value(values: ArrayLike, outcome: ArrayLike) -> Information:
 
     counts = counts[:, counts.any(axis=0)]
     counts = counts[:, np.argsort(-counts[0] / counts.sum(axis=0))]
-    # Half a customer in each class keeps a bin that has only one class finite.
+    # A bin with only one class gets half a customer more in each, to keep its log ratio finite.
     filled = counts + 0.5 * ~counts.all(axis=0)
     leavers, stayers = filled / filled.sum(axis=1, keepdims=True)
     iv = float((leavers - stayers) @ np.log(leavers / stayers))
@@ -64,10 +79,12 @@ def information_value(values: ArrayLike, outcome: ArrayLike) -> Information:
 
 
 def _counts(bins: Ints, churned: Bools) -> Floats:
+    """The leavers (row 0) and stayers (row 1) in each bin, shape (2, bins)."""
     return np.array([np.bincount(bins, side, 1) for side in (churned, ~churned)], float)
 
 
 def _monotone(numbers: Floats, churned: Bools) -> Floats:
+    """`_counts` for the finest quantile bins over which the churn rate is monotone."""
     by_value = _counts(np.unique(numbers, return_inverse=True)[1], churned)
     running = np.cumsum(by_value, axis=1)
     rows = running.sum(axis=0)

@@ -1,4 +1,4 @@
-"""The second layer: whether a score can be read as a probability."""
+"""Calibration: measuring and correcting how well scores can be read as probabilities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,36 +10,52 @@ from churncast.decisions.bootstrap import Estimate, estimate
 from churncast.decisions.ranking import DECILES
 from churncast.decisions.scores import Scores, as_chances, within
 from churncore.arrays import Floats, Number, ratio
-from churncore.recalibration import recalibration_for
+from churncore.survival.recalibration import recalibration_for
 
 
 @dataclass(frozen=True)
 class Band:
-    """Cases with like scores."""
+    """One point of a reliability diagram: a decile's mean predicted and observed churn rates."""
 
     cases: int
+    """The number of examples in the decile."""
     predicted: Number
     observed: Estimate
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Predicted against observed churn, in all and by decile from the highest scores down."""
+    """Predicted against observed churn rates, overall and by decile of the score."""
 
     predicted: Number
     observed: Estimate
     excess: Estimate
-    """Predicted less observed."""
+    """The predicted rate minus the observed rate."""
     brier: Estimate
     constant_brier: Number
-    """That of giving everyone the observed rate."""
+    """The Brier score of predicting the observed churn rate for everyone."""
     bands: list[Band]
+    """The deciles from the highest scores down, or empty if they were not asked for."""
 
 
 def brier_score(
     outcome: ArrayLike, probability: ArrayLike, weight: ArrayLike | None = None
 ) -> float:
-    """The mean of (outcome - probability) squared."""
+    """The Brier score: the mean of (outcome - probability) squared.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        probability: Predicted churn probabilities from 0 to 1, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        A score from 0 to 1. Lower is better.
+
+    Example:
+        >>> round(brier_score([1, 0], [0.8, 0.4]), 3)  # (0.2^2 + 0.4^2) / 2
+        0.1
+    """
     return float(
         brier_replicates(Scores.checked(outcome, as_chances(probability, "probability"), weight))[0]
     )
@@ -51,59 +67,107 @@ def judge_calibration(
     weight: ArrayLike | None = None,
     customers: ArrayLike | None = None,
 ) -> Calibration:
-    """Reliability and the Brier score, with intervals."""
+    """Compare predicted with observed churn, overall and by decile.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        probability: Predicted churn probabilities from 0 to 1, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+        customers: Each example's customer id. Give it if a customer has several examples, so that
+            they are resampled together.
+
+    Returns:
+        The predicted and observed churn rates, their difference, the Brier score and the points of
+        a reliability diagram. Each `Estimate` has a 95% bootstrap interval.
+
+    Example:
+        >>> result = judge_calibration([1, 0, 0, 0], [0.8, 0.4, 0.2, 0.2])
+        >>> round(result.predicted, 3), result.observed.value, round(result.excess.value, 3)
+        (0.4, 0.25, 0.15)
+    """
     chances = as_chances(probability, "probability")
     return calibration_of(Scores.checked(outcome, chances, weight, customers), by_band=True)
 
 
-def calibration_of(cases: Scores, by_band: bool) -> Calibration:
-    """As `judge_calibration`."""
+def calibration_of(examples: Scores, by_band: bool) -> Calibration:
+    """`judge_calibration` for validated scores. The deciles are computed only if `by_band`."""
     predicted, observed = (
-        cases.resampling.mean(v, cases.weight) for v in (cases.score, cases.outcome)
+        examples.resampling.mean(v, examples.weight) for v in (examples.score, examples.outcome)
     )
     return Calibration(
         predicted=float(predicted[0]),
         observed=estimate(observed),
         excess=estimate(predicted - observed),
-        brier=estimate(brier_replicates(cases)),
+        brier=estimate(brier_replicates(examples)),
         constant_brier=float(observed[0] * (1 - observed[0])),
-        bands=_bands(cases) if by_band else [],
+        bands=_bands(examples) if by_band else [],
     )
 
 
-def brier_replicates(cases: Scores) -> Floats:
-    """The Brier score and its replicates."""
-    return cases.resampling.mean((cases.outcome - cases.score) ** 2, cases.weight)
+def brier_replicates(examples: Scores) -> Floats:
+    """The Brier score, followed by its bootstrap replicates, shape (1 + replicates,)."""
+    return examples.resampling.mean((examples.outcome - examples.score) ** 2, examples.weight)
 
 
 def recalibrate(
     outcome: ArrayLike, probability: ArrayLike, weight: ArrayLike | None = None
 ) -> Callable[[ArrayLike], Floats]:
-    """A function that corrects probabilities and keeps their order, from validation data.
+    """Fit an order-preserving correction of probabilities on validation data.
 
-    It changes nothing unless a correction fitted on each half of the cases helps on the other.
+    The correction is a shift and a slope of log(-log(1 - probability)). It is kept only if at least
+    50 examples churned and, fitted on each half of the examples, it clearly helps on the other.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        probability: Predicted churn probabilities from 0 to 1, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        A function from an array of probabilities to the corrected ones. It returns them unchanged
+        if no correction was kept.
+
+    Example:
+        A model predicts 50% for customers of whom 20% churn:
+
+        >>> correct = recalibrate([1, 0, 0, 0, 0] * 200, [0.5] * 1000)
+        >>> correct([0.5]).round(2).tolist()
+        [0.2]
     """
-    cases = Scores.checked(outcome, as_chances(probability, "probability"), weight)
+    examples = Scores.checked(outcome, as_chances(probability, "probability"), weight)
 
     def rates(chances: Floats) -> Floats:
         return -np.log1p(-np.clip(chances, 1e-12, 1 - 1e-12))[:, None]
 
-    labels = np.stack([~cases.outcome, cases.outcome], axis=1) * cases.weight[:, None]
-    found = recalibration_for(rates(cases.score), labels, cases.resampling.groups)
+    labels = np.stack([~examples.outcome, examples.outcome], axis=1) * examples.weight[:, None]
+    correction = recalibration_for(rates(examples.score), labels, examples.resampling.groups)
 
     def corrected(values: ArrayLike) -> Floats:
         chances = as_chances(values, "probability")
-        return -np.expm1(-found.applied(rates(chances)))[:, 0] if found else chances
+        return -np.expm1(-correction.applied(rates(chances)))[:, 0] if correction else chances
 
     return corrected
 
 
 def correct_prior(probability: ArrayLike, sampled: float, target: float) -> Floats | float:
-    """Probabilities from a sample with the `sampled` churn rate, for a population with `target`.
+    """Convert probabilities from a sample with one churn rate to a population with another.
 
     The odds are multiplied by the target's odds over the sample's. This holds only if customers
     were sampled by their outcome alone, both rates are known, and the probabilities were calibrated
     for the sample. It repairs no shift in the features, so check the result on unsampled data.
+
+    Args:
+        probability: One churn probability, or an array of shape (examples,).
+        sampled: The churn rate of the sample that the model was fitted on, above 0 and below 1.
+        target: The churn rate of the population, above 0 and below 1.
+
+    Returns:
+        The corrected probability, or an array of them if an array was given.
+
+    Example:
+        >>> round(correct_prior(0.5, sampled=0.5, target=0.1), 3)
+        0.1
     """
     within("sampled", sampled, 0, 1, "()")
     within("target", target, 0, 1, "()")
@@ -113,12 +177,12 @@ def correct_prior(probability: ArrayLike, sampled: float, target: float) -> Floa
     return corrected if np.ndim(probability) else float(corrected[0])
 
 
-def _bands(cases: Scores) -> list[Band]:
-    bands = cases.bands(DECILES)
+def _bands(examples: Scores) -> list[Band]:
+    bands = examples.bands(DECILES)
     sizes = np.bincount(bands)
     weights, scores, churned = (
-        cases.resampling.totals(cases.weight * values, bands, len(sizes))
-        for values in (1, cases.score, cases.outcome)
+        examples.resampling.totals(examples.weight * values, bands, len(sizes))
+        for values in (1, examples.score, examples.outcome)
     )
     columns = zip(
         sizes.tolist(), ratio(scores, weights)[0].tolist(), ratio(churned, weights).T, strict=True

@@ -1,21 +1,40 @@
-"""From durations, some of them cut short, to a yes or no at one horizon."""
+"""Turning right-censored durations into binary outcomes and weights at one horizon."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from churncore.arrays import Bools, Floats, ratio
+from churncore.arrays import Bools, Floats
 from churncore.errors import ChurncastError
-from churncore.kaplan_meier import StepCurve, censoring_curve
-from churncore.metrics import as_numbers, as_outcomes
+from churncore.survival.censoring import CensoringWeights
+from churncore.survival.metrics import as_numbers, as_outcomes
 
 
 def within_horizon(
     duration: ArrayLike, event: ArrayLike, horizon: float, censor_time: ArrayLike | None = None
 ) -> tuple[Bools, Floats]:
-    """The `outcome` and `weight` that the other functions take, for leaving within a horizon.
+    """Label who left within a horizon, and weight the labels to correct for censoring.
 
-    Where every `censor_time` is known, those whose horizon has passed weigh 1 and the others 0.
-    Otherwise those who were lost sight of weigh 0, and the rest stand in for them.
+    With `censor_time`, customers who could be followed for the whole horizon weigh 1 and the others
+    0. Without it, customers censored before the horizon weigh 0, and the rest stand in for them
+    through inverse-probability-of-censoring weights.
+
+    Args:
+        duration: Time from each customer's start to churn or censoring, shape (customers,).
+        event: 1 or true where the duration ended in churn, shape (customers,).
+        horizon: The time from the start within which churn counts, in the unit of `duration`.
+        censor_time: How long each customer could have been followed, whether or not they left.
+
+    Returns:
+        The `outcome` and `weight` that the other functions take, each of shape (customers,).
+
+    Raises:
+        ChurncastError: The horizon is not above 0, or lies beyond the longest follow-up.
+
+    Example:
+        The first customer is censored early, so the other two weigh 3 / 2 each.
+
+        >>> outcome, weight = within_horizon([10, 20, 50], [0, 1, 0], horizon=30)
+        >>> outcome.tolist(), weight.round(2).tolist()
+        ([False, True, False], [0.0, 1.5, 1.5])
     """
     durations, events, _ = as_outcomes(duration, event, None)
     seen = durations if censor_time is None else as_numbers(censor_time, "censor_time", len(events))
@@ -25,17 +44,5 @@ def within_horizon(
             "ends."
         )
     if censor_time is None:
-        return followed(
-            durations, events, np.zeros(len(events)), horizon, censoring_curve(durations, events)
-        )
+        return CensoringWeights(durations, events).between(0, horizon)
     return events & (durations <= horizon), (seen >= horizon).astype(float)
-
-
-def followed(
-    duration: Floats, event: Bools, since: Floats, horizon: float, observed: StepCurve
-) -> tuple[Bools, Floats]:
-    """The same from a later time on, for those still there, given the censoring curve."""
-    left = event & (duration <= since + horizon)
-    known = left | (duration >= since + horizon)
-    still = observed.before(np.minimum(duration, since + horizon))
-    return left, np.nan_to_num(ratio(known * np.where(since > 0, observed(since), 1), still))

@@ -1,4 +1,4 @@
-"""The first layer: who is placed ahead of whom. Only the scores' order counts."""
+"""Ranking metrics: how well scores put leavers ahead of stayers. Only the scores' order counts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,7 +17,11 @@ DECILES = np.arange(1, 11) / 10
 
 @dataclass(frozen=True)
 class Ranking:
-    """`capture` and `lift` are those of the `top` share, and `recall` is under the `cap`."""
+    """All ranking metrics, with 95% bootstrap intervals.
+
+    `capture` and `lift` are measured in the `top` share of the examples, and `recall` at a
+    false-positive rate of at most `cap`.
+    """
 
     roc_auc: Estimate
     gini: Estimate
@@ -34,7 +38,18 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Decile:
-    """A row of the KS table. The last three figures count this decile and those above it."""
+    """One decile of the scores, as a row of the KS table.
+
+    Attributes:
+        lowest: The lowest score in the decile.
+        highest: The highest score in the decile.
+        churned: The weighted count of its leavers.
+        stayed: The weighted count of its stayers.
+        rate: Its churn rate.
+        recall: The share of all leavers in this decile and those above it.
+        fpr: The share of all stayers in this decile and those above it.
+        ks: `recall` minus `fpr`.
+    """
 
     lowest: float
     highest: float
@@ -47,51 +62,173 @@ class Decile:
 
 
 def roc_auc(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> float:
-    """The chance that one who churned scores above one who stayed, a tie counting half."""
+    """The area under the ROC curve: the probability that a leaver scores above a stayer.
+
+    A tie counts half.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        The area, from 0 to 1. A random ranking gives 0.5.
+
+    Example:
+        >>> roc_auc([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])  # 3 of the 4 pairs are in order.
+        0.75
+    """
     return float(area(Scores.checked(outcome, score, weight).roc))
 
 
 def gini(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> float:
-    """Twice the ROC-AUC, less 1."""
+    """The Gini coefficient: 2 * ROC-AUC - 1.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        The coefficient, from -1 to 1. A random ranking gives 0.
+
+    Example:
+        >>> gini([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])  # The ROC-AUC is 0.75.
+        0.5
+    """
     return 2 * roc_auc(outcome, score, weight) - 1
 
 
 def ks(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> float:
-    """The widest gap between the two classes' distributions of the score, from 0 to 1."""
+    """The Kolmogorov-Smirnov statistic: the largest gap between recall and false-positive rate.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        The largest absolute difference between the two classes' cumulative distributions of the
+        score, from 0 to 1.
+
+    Example:
+        >>> ks([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])  # Half of the leavers score above all stayers.
+        0.5
+    """
     return float(separation(Scores.checked(outcome, score, weight).roc))
 
 
 def pr_auc(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> float:
-    """Average precision. Chance gives the prevalence, so it compares only within one cohort."""
+    """The area under the precision-recall curve, computed as average precision.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        The area, from 0 to 1. A random ranking gives the churn rate, so compare it only between
+        models scored on the same customers.
+
+    Example:
+        >>> round(pr_auc([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1]), 3)  # (1/1 + 2/3) / 2
+        0.833
+    """
     return float(precision(Scores.checked(outcome, score, weight).roc))
 
 
 def capture(
     outcome: ArrayLike, score: ArrayLike, top: float = TOP, weight: ArrayLike | None = None
 ) -> float:
-    """The share of those who churned that the top share holds. A tie at its edge counts in part."""
+    """The share of all leavers who are among the highest-scoring examples.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        top: The share of examples to take, above 0 and at most 1. Scores that tie at the cut-off
+            count in proportion.
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        A share from 0 to 1. A random ranking gives `top`.
+
+    Example:
+        >>> capture([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1], top=0.25)  # 1 of the 2 leavers
+        0.5
+    """
     return float(captured(Scores.checked(outcome, score, weight).roc, top))
 
 
 def lift(
     outcome: ArrayLike, score: ArrayLike, top: float = TOP, weight: ArrayLike | None = None
 ) -> float:
-    """The churn rate in the top share, over everyone's."""
+    """The churn rate among the highest-scoring examples, divided by the overall churn rate.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        top: The share of examples to take, above 0 and at most 1.
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        The ratio, which equals `capture` / `top`. A random ranking gives 1.
+
+    Example:
+        >>> lift([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1], top=0.25)  # 100% against 50%
+        2.0
+    """
     return capture(outcome, score, top, weight) / top
 
 
 def weighted_coverage(
     outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None
 ) -> float:
-    """0.4, 0.3 and 0.3 times recall at the first points nearest to FPRs of 0.001, 0.005 and 0.01.
+    """A weighted mean of recall at three very low false-positive rates.
 
-    The nearest point may lie past the rate. For a rule that keeps to a cap, use `threshold_at_fpr`.
+    The rates 0.001, 0.005 and 0.01 weigh 0.4, 0.3 and 0.3. Recall is read at the first point of the
+    ROC curve that is nearest to each rate, and that point may exceed the rate. For a rule that
+    keeps to a cap, use `threshold_at_fpr`.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        The weighted recall, from 0 to 1.
+
+    Example:
+        >>> round(weighted_coverage([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1]), 3)  # Recall at FPR 0
+        0.5
     """
     return float(_coverage(Scores.checked(outcome, score, weight).roc))
 
 
 def ks_table(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) -> list[Decile]:
-    """The deciles from the highest scores down. Ties stay together, so there may be fewer."""
+    """Tabulate leavers, stayers and the cumulative KS gap by decile of the score.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+
+    Returns:
+        The deciles from the highest scores down. Equal scores stay together, so there may be fewer
+        than ten.
+
+    Example:
+        >>> table = ks_table([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])
+        >>> [(row.lowest, row.ks) for row in table]
+        [(0.9, 0.5), (0.7, 0.0), (0.4, 0.5), (0.1, 0.0)]
+    """
     return deciles(Scores.checked(outcome, score, weight))
 
 
@@ -103,42 +240,66 @@ def judge_ranking(
     top: float = TOP,
     cap: float = CAP,
 ) -> Ranking:
-    """All of these, each with its interval. Give `customers` where a customer has several cases."""
+    """Compute all ranking metrics, each with a 95% bootstrap interval.
+
+    Args:
+        outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+            occur.
+        score: Risk scores, higher for likelier churn, shape (examples,).
+        weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+        customers: Each example's customer id. Give it if a customer has several examples, so that
+            they are resampled together.
+        top: The share of highest-scoring examples in which capture and lift are measured.
+        cap: The highest false-positive rate at which recall is measured.
+
+    Returns:
+        ROC-AUC, Gini, KS, PR-AUC, capture, lift, recall and weighted coverage, each with a `value`,
+        `low` and `high`.
+
+    Example:
+        >>> result = judge_ranking([1, 0, 1, 0] * 50, [0.9, 0.7, 0.4, 0.1] * 50)
+        >>> round(result.roc_auc.value, 3), result.roc_auc.low < 0.75 < result.roc_auc.high
+        (0.75, True)
+    """
     return ranking_of(
         Scores.checked(outcome, score, weight, customers), top, within("cap", cap, 0, 1)
     )
 
 
-def ranking_of(cases: Scores, top: float = TOP, cap: float = CAP) -> Ranking:
-    """As `judge_ranking`."""
-    auc, caught = replicates(cases, area), replicates(cases, lambda roc: captured(roc, top))
+def ranking_of(examples: Scores, top: float = TOP, cap: float = CAP) -> Ranking:
+    """`judge_ranking` for validated scores."""
+    auc, caught = replicates(examples, area), replicates(examples, lambda roc: captured(roc, top))
     return Ranking(
         roc_auc=estimate(auc),
         gini=estimate(2 * auc - 1),
-        ks=estimate(replicates(cases, separation)),
-        pr_auc=estimate(replicates(cases, precision)),
-        prevalence=cases.prevalence,
+        ks=estimate(replicates(examples, separation)),
+        pr_auc=estimate(replicates(examples, precision)),
+        prevalence=examples.prevalence,
         top=top,
         capture=estimate(caught),
         lift=estimate(caught / top),
         cap=cap,
-        recall=estimate(replicates(cases, lambda roc: recall_under(roc, cap))),
-        weighted_coverage=estimate(replicates(cases, _coverage)),
+        recall=estimate(replicates(examples, lambda roc: recall_under(roc, cap))),
+        weighted_coverage=estimate(replicates(examples, _coverage)),
     )
 
 
-def replicates(cases: Scores, statistic: Callable[[Roc], Floats]) -> Floats:
-    """A statistic and its replicates, moved by the little that counting in bands changes it."""
-    banded = statistic(cases.resampled_roc)
-    return np.asarray(np.clip(banded + (statistic(cases.roc) - banded[0]), 0, 1))
+def replicates(examples: Scores, statistic: Callable[[Roc], Floats]) -> Floats:
+    """A statistic of the ROC curve, followed by its bootstrap replicates.
+
+    The replicates count scores in bands, which changes the statistic slightly. All of them are
+    shifted by that change, so that entry 0 is exact, and then clipped to the range 0 to 1.
+    """
+    banded = statistic(examples.resampled_roc)
+    return np.asarray(np.clip(banded + (statistic(examples.roc) - banded[0]), 0, 1))
 
 
-def deciles(cases: Scores) -> list[Decile]:
-    """As `ks_table`."""
-    bands = cases.bands(DECILES)
-    sides = cases.outcome, ~cases.outcome
-    roc = Roc(*(np.asarray(np.bincount(bands, cases.weight * side), float) for side in sides))
-    scores = [cases.score[bands == band] for band in range(len(roc.churned))]
+def deciles(examples: Scores) -> list[Decile]:
+    """`ks_table` for validated scores."""
+    bands = examples.bands(DECILES)
+    sides = examples.outcome, ~examples.outcome
+    roc = Roc(*(np.asarray(np.bincount(bands, examples.weight * side), float) for side in sides))
+    scores = [examples.score[bands == band] for band in range(len(roc.churned))]
     columns = (
         map(np.min, scores),
         map(np.max, scores),
@@ -149,18 +310,18 @@ def deciles(cases: Scores) -> list[Decile]:
 
 
 def area(roc: Roc) -> Floats:
-    """The area under the curve."""
+    """The ROC-AUC of each curve in `roc`."""
     steps, rises = (np.diff(shares, prepend=0) for shares in (roc.fpr, roc.recall))
     return np.asarray((steps * (roc.recall - rises / 2)).sum(-1))
 
 
 def separation(roc: Roc) -> Floats:
-    """The KS statistic."""
+    """The Kolmogorov-Smirnov statistic of each curve in `roc`."""
     return np.asarray(np.abs(roc.recall - roc.fpr).max(-1))
 
 
 def captured(roc: Roc, top: float) -> Floats:
-    """As `capture`."""
+    """The share of leavers in the `top` share of the examples, for each curve in `roc`."""
     everyone = roc.churned + roc.stayed
     room = (within("top", top, 0, 1, "(]") - roc.share_above) * everyone.sum(-1, keepdims=True)
     inside = np.clip(np.nan_to_num(ratio(room, everyone)), 0, 1)
@@ -168,12 +329,12 @@ def captured(roc: Roc, top: float) -> Floats:
 
 
 def recall_under(roc: Roc, cap: float) -> Floats:
-    """The best recall of any real threshold whose false-positive rate is at most the cap."""
+    """The best recall of any observed threshold whose false-positive rate is at most `cap`."""
     return np.asarray((roc.recall * (roc.fpr <= cap)).max(-1))
 
 
 def precision(roc: Roc) -> Floats:
-    """The average precision."""
+    """The average precision (PR-AUC) of each curve in `roc`."""
     at_each = ratio(np.cumsum(roc.churned, -1), np.cumsum(roc.churned + roc.stayed, -1))
     return ratio((roc.churned * np.nan_to_num(at_each)).sum(-1), roc.churned.sum(-1))
 

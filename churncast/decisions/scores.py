@@ -1,4 +1,4 @@
-"""Outcomes and scores, checked, and counted by score. All four layers start from these."""
+"""Validated outcomes and scores with their ROC counts, from which the metrics are computed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,39 +9,44 @@ from numpy.typing import ArrayLike
 from churncast.decisions.bootstrap import Resampling
 from churncore.arrays import Bools, Floats, Ints, ratio
 from churncore.errors import ChurncastError
-from churncore.metrics import as_flags, as_numbers
+from churncore.survival.metrics import as_flags, as_numbers
 
-# Replicates are counted in bands of the scores, which are narrowest at the top, where people act.
+# For speed, bootstrap replicates count scores in bands. The bands are narrowest among the highest
+# scores, where contact thresholds lie.
 _BANDS = np.union1d(np.geomspace(1e-4, 0.1, 100), np.linspace(0.1, 1, 150))
 
 
 @dataclass(frozen=True)
 class Roc:
-    """Those who churned and those who stayed, from the highest score down along the last axis."""
+    """Weighted counts of leavers and stayers at each score, which define an ROC curve.
+
+    The last axis runs from the highest score down. A first axis, if any, holds bootstrap
+    replicates.
+    """
 
     churned: Floats
     stayed: Floats
 
     @cached_property
     def recall(self) -> Floats:
-        """The share of those who churned that have each score or a higher one."""
+        """The true-positive rate at each score: the share of leavers who score at least that."""
         return _cumulative_share(self.churned)
 
     @cached_property
     def fpr(self) -> Floats:
-        """The same for those who stayed."""
+        """The false-positive rate at each score: the share of stayers who score at least that."""
         return _cumulative_share(self.stayed)
 
     @cached_property
     def share_above(self) -> Floats:
-        """The share of everyone that has a higher score."""
+        """At each score, the share of all examples that score strictly higher."""
         everyone = self.churned + self.stayed
         return _cumulative_share(everyone) - ratio(everyone, everyone.sum(-1, keepdims=True))
 
 
 @dataclass(frozen=True)
 class Scores:
-    """A score for each case, and whether it ended in churn."""
+    """Labelled examples with one model's scores. Each array has the shape (examples,)."""
 
     outcome: Bools
     score: Floats
@@ -56,7 +61,20 @@ class Scores:
         weight: ArrayLike | None = None,
         customers: ArrayLike | None = None,
     ) -> "Scores":
-        """A user's arrays. Cases with no weight are left out."""
+        """Validate a user's arrays, and drop the examples whose weight is 0.
+
+        Args:
+            outcome: 1 or true for each example that churned, shape (examples,). Both classes must
+                occur.
+            score: Risk scores, higher for likelier churn, shape (examples,).
+            weight: Sample weights, such as those from `within_horizon`. Default: all 1.
+            customers: Each example's customer id. Give it if a customer has several examples, so
+                that they are resampled together.
+
+        Raises:
+            ChurncastError: The lengths differ, a value is missing or out of range, or only one
+                class is left.
+        """
         outcomes = as_flags(outcome, "outcome")
         size = len(outcomes)
         scores = as_numbers(score, "score", size)
@@ -74,46 +92,65 @@ class Scores:
 
     @property
     def has_both(self) -> bool:
-        """Whether some churned and some stayed."""
+        """Whether both classes occur: at least one leaver and one stayer."""
         return bool(self.outcome.any() and not self.outcome.all())
 
     @property
     def prevalence(self) -> float:
-        """The share that churned."""
+        """The weighted share of examples that churned."""
         return float(np.average(self.outcome, weights=self.weight))
 
     def take(self, rows: Ints) -> "Scores":
-        """The cases at these indices."""
+        """The examples at these indices, with the same bootstrap resamples."""
         resampling = Resampling(self.resampling.groups[rows], self.resampling.counts)
         return Scores(self.outcome[rows], self.score[rows], self.weight[rows], resampling)
 
     @cached_property
     def levels(self) -> tuple[Floats, Ints]:
-        """The distinct scores, highest first, and each case's place among them."""
+        """The distinct scores, highest first, and each example's index among them."""
         negated, places = np.unique(-self.score, return_inverse=True)
         return 0 - negated, places
 
     @cached_property
     def roc(self) -> Roc:
-        """The counts for each distinct score. Equal scores are one group."""
+        """The exact ROC counts, with one entry for each distinct score."""
         places, sides = self.levels[1], (self.outcome, ~self.outcome)
         return Roc(*(np.asarray(np.bincount(places, self.weight * side), float) for side in sides))
 
     @cached_property
     def resampled_roc(self) -> Roc:
-        """The counts by band, with a row for each replicate."""
+        """The ROC counts by score band in each resample, shape (1 + replicates, bands)."""
         bands = self.bands(_BANDS) if len(self.levels[0]) > len(_BANDS) else self.levels[1]
         sides = self.weight * self.outcome, self.weight * ~self.outcome
         return Roc(*(self.resampling.totals(side, bands, int(bands.max()) + 1) for side in sides))
 
     def bands(self, shares: Floats) -> Ints:
-        """Each case's band, from the top, with bands that end at these shares of the cases."""
+        """Group the examples into quantile bands of the score. Equal scores share a band.
+
+        Args:
+            shares: The cumulative shares of the examples at which the bands end, rising to 1.
+
+        Returns:
+            Each example's band, shape (examples,). Band 0 has the highest scores, and none is
+            empty.
+        """
         of_level = np.searchsorted(shares[:-1], self.roc.share_above + 1e-9, "right")
         return np.asarray(np.cumsum(np.diff(of_level, prepend=of_level[0]) > 0)[self.levels[1]])
 
 
 def within(name: str, value: float, low: float, high: float, ends: str = "[]") -> float:
-    """A number, refused outside its range. `ends` says which ends are in it, as in `(]`."""
+    """Return a number after checking that it lies in a range.
+
+    Args:
+        name: What the error message calls the number.
+        value: The number to check.
+        low: The lower bound.
+        high: The upper bound.
+        ends: Which bounds are included, in interval notation such as `(]`.
+
+    Raises:
+        ChurncastError: The number is outside the range, or is NaN.
+    """
     above = value >= low if ends[0] == "[" else value > low
     below = value <= high if ends[1] == "]" else value < high
     if not (above and below):
@@ -126,13 +163,13 @@ def within(name: str, value: float, low: float, high: float, ends: str = "[]") -
 
 
 def as_customers(values: ArrayLike, size: int) -> Ints:
-    """A user's array of ids, as numbers from 0."""
+    """Number a user's customer ids from 0, checking that there are `size` entries."""
     numbers = np.unique(np.asarray(values).astype(str), return_inverse=True)[1]
     return as_numbers(numbers, "customers", size).astype(int)
 
 
 def as_chances(values: ArrayLike, name: str) -> Floats:
-    """A user's array, refused unless it is probabilities."""
+    """Convert a user's array to floats, checking that all are probabilities from 0 to 1."""
     chances = as_numbers(values, name)
     if len(outside := chances[(chances < 0) | (chances > 1)]):
         raise ChurncastError(f"{name} holds {outside[0]:g}. It must be probabilities, from 0 to 1.")

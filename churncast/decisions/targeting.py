@@ -1,4 +1,4 @@
-"""Whom to contact, where customers differ in worth and the means are limited."""
+"""Choosing whom to contact, by expected gain, within a budget and other limits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +8,19 @@ from numpy.typing import ArrayLike
 
 from churncast.decisions.scores import within
 from churncore.arrays import Bools, Floats, Ints
-from churncore.metrics import as_flags, as_numbers
+from churncore.survival.metrics import as_flags, as_numbers
 
 
 @dataclass(frozen=True)
 class Limit:
-    """Each customer takes `use` out of the `room` of their group."""
+    """A resource that contacts use up, with a separate allowance for each group of customers."""
 
     groups: Ints
+    """Each customer's group, as an index into `room`, shape (customers,)."""
     use: Floats
+    """How much contacting each customer uses, shape (customers,)."""
     room: Floats
+    """Each group's allowance, shape (groups,)."""
 
 
 def choose(
@@ -28,10 +31,29 @@ def choose(
     held_out: ArrayLike | None = None,
     limits: Sequence[Limit] = (),
 ) -> Ints:
-    """The indices of those with a positive gain, the highest first, as far as the limits allow.
+    """Choose the customers with a positive gain, from the highest down, within the limits.
 
-    One who does not fit is passed over. One who is held out is listed where they would have been
-    contacted, and uses nothing up, so the two groups differ by chance alone.
+    The choice is greedy: a customer who does not fit is skipped, and later ones may still fit. A
+    held-out customer is listed wherever they would have been contacted, but uses nothing up, so the
+    contacted and held-out groups differ by chance alone.
+
+    Args:
+        gain: The expected net gain from contacting each customer, shape (customers,).
+        cost: What a contact costs: one number, or one per customer. It counts only against
+            `budget`, and is not subtracted from `gain`.
+        budget: The most that the contacts may cost in total. Default: no limit.
+        capacity: The largest number of contacts. Default: no limit.
+        held_out: True for each customer in the control group, shape (customers,).
+        limits: Further limits, such as a cap on the contacts in each segment.
+
+    Returns:
+        The indices of the chosen customers, held-out ones included, the highest gain first.
+
+    Example:
+        After customer 2, customer 0 no longer fits the budget, but customer 3 does.
+
+        >>> choose(gain=[5, -1, 9, 2], cost=[10, 10, 10, 5], budget=15).tolist()
+        [2, 3]
     """
     gains = as_numbers(gain, "gain")
     size = len(gains)
@@ -47,17 +69,21 @@ def choose(
 
 
 def _fitting(order: Ints, held: Bools, limits: Sequence[Limit]) -> Bools:
+    """Whether each customer in `order` fits into what the earlier ones left of every limit."""
     if not limits:
         return np.ones(len(order), bool)
-    # A hair of room keeps three contacts at 0.1 within a budget of 0.3.
+    # The tolerance for rounding keeps three contacts at 0.1 within a budget of 0.3.
     rooms = [(limit.room * (1 + 1e-9)).tolist() for limit in limits]
     needs = (
-        zip(one.groups[order].tolist(), one.use[order].tolist(), strict=True) for one in limits
+        zip(limit.groups[order].tolist(), limit.use[order].tolist(), strict=True)
+        for limit in limits
     )
     fits = []
-    for is_held, *own in zip(held[order].tolist(), *needs, strict=True):
-        fits.append(all(use <= room[group] for room, (group, use) in zip(rooms, own, strict=True)))
+    for is_held, *demands in zip(held[order].tolist(), *needs, strict=True):
+        fits.append(
+            all(use <= room[group] for room, (group, use) in zip(rooms, demands, strict=True))
+        )
         if fits[-1] and not is_held:
-            for room, (group, use) in zip(rooms, own, strict=True):
+            for room, (group, use) in zip(rooms, demands, strict=True):
                 room[group] -= use
     return np.array(fits, bool)

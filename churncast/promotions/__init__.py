@@ -1,14 +1,13 @@
-"""Whether an offer worked, and on whom it pays."""
+"""Analysing a promotion experiment: whether the offer worked, and for which customers it pays."""
 
-from churncast.lazy import lazily
+import lazy_loader
 
-_HOMES = {
-    "average_effect": "effects",
-    "holdout_size": "effects",
-    "load": "model",
-    "log_rank": "effects",
-    "run": "job",
-    "simulate": "simulation",
-}
-__all__ = list(_HOMES)
-__getattr__ = lazily(__name__, _HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach(
+    __name__,
+    submod_attrs={
+        "experiment.effects": ["average_effect", "holdout_size", "log_rank"],
+        "uplift.model": ["load"],
+        "job": ["run"],
+        "simulation": ["simulate"],
+    },
+)

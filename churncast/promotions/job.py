@@ -1,40 +1,66 @@
-"""`churncast promotions`: from a config to its files."""
+"""`churncast promotions`: read an experiment, estimate its effects, rank customers, write files."""
 
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from churncast.promotions import targeting
-from churncast.promotions.campaign import read_campaign
-from churncast.promotions.experiment import Experiment, arm_named, read_experiment
-from churncast.promotions.features import Features, read_features
-from churncast.promotions.model import MODEL
-from churncast.promotions.results import Findings, read_arm
+from churncast.promotions.experiment.campaign import read_campaign
+from churncast.promotions.experiment.features import Features, read_features
+from churncast.promotions.experiment.table import Experiment, arm_named, read_experiment
+from churncast.promotions.results import PromotionResults, read_arm
 from churncast.promotions.targeting import FEWEST_IN_AN_ARM, TEST, Targets, splits_of
-from churncore import storage
+from churncast.promotions.uplift.model import MODEL
+from churncore.artifacts.manifest import as_json, model_at
 from churncore.config import PromotionJob, Promotions, Staying
-from churncore.config_file import Given, loaded
+from churncore.config.loading import Given, load_settings
 from churncore.console import note
-from churncore.drafts import claim, locked, withdraw, write_whole
-from churncore.manifest import as_json, model_at
-from churncore.tables.sources import open_source
-from churncore.tables.writing import publish_table
-from serving.inputs import Source
+from churncore.feature_sources.inputs import Source
+from churncore.io import storage
+from churncore.io.atomic import claim, delete_published, locked, write_atomically
+from churncore.io.tables.reading import open_source
+from churncore.io.tables.writing import publish_table
 
 
 @dataclass(frozen=True)
-class Measured:
-    """What a job found, and where its files are."""
+class PromotionRun:
+    """The results of a promotions job, and the paths of its files.
 
-    findings: Findings
+    Attributes:
+        findings: The contents of `promotions.json`.
+        customers: The path of `customers.csv`.
+        report: The path of `promotions.html`.
+        model: The path of the `promotion_model` folder, or None if no model was fitted on features.
+    """
+
+    findings: PromotionResults
     customers: str
     report: str
     model: str | None
 
 
-def run(config: PromotionJob | Given) -> Measured:
-    """Read an experiment out and rank its customers, from a config file or its contents."""
-    job = loaded(PromotionJob, config)
+def run(config: PromotionJob | Given) -> PromotionRun:
+    """Estimate an experiment's effects and rank its customers, as `churncast promotions` does.
+
+    It writes `promotions.json`, `promotions.html`, `customers.csv` and, where customers are ranked
+    by features, `promotion_model/` to the config's output folder.
+
+    Args:
+        config: The path of a YAML config with a `promotions` section, its contents as a dict, or a
+            `PromotionJob`.
+
+    Returns:
+        The results, as `findings`, and the paths of the files.
+
+    Raises:
+        ChurncastError: The config is invalid, or the table has a bad row or no control group.
+
+    Example:
+        >>> result = run("configs/promotions.yaml")  # 200 customers for 8 weeks
+        >>> result.findings.rows, result.findings.arms["discount"].effect.significant
+        (1600, True)
+    """
+    job = load_settings(PromotionJob, config)
     experiment, test, settings = _read(job)
     job, value = job.model_copy(update={"promotions": settings}), settings.value or 1
     if job.promotions.arm is not None:
@@ -49,30 +75,30 @@ def run(config: PromotionJob | Given) -> Measured:
             experiment, training, settings.features is not None, settings.decimal
         )
         targets, notes = _targets(experiment, features, test, job, value)
-        findings = _findings(experiment, features, targets, job, value, notes)
-        for text in findings.notes:
+        results = _results(experiment, features, targets, job, value, notes)
+        for text in results.notes:
             note(text)
 
         from churncast.report import promotions as report
 
-        page, model = report.page(findings), None
+        page, model = report.page(results), None
         if targets and targets.model:
             targets.model.save(model := storage.join(job.output, MODEL))
         else:
-            withdraw(storage.join(job.output, MODEL))
+            delete_published(storage.join(job.output, MODEL))
         table = (
             targets.customers
             if targets
             else pa.table({settings.id or "id": pa.array([], pa.string())})
         )
         publish_table(paths[1], table.schema, table.to_batches())
-        write_whole(paths[0], as_json(findings))
-        write_whole(paths[2], page)
-    return Measured(findings, paths[1], paths[2], model)
+        write_atomically(paths[0], as_json(results))
+        write_atomically(paths[2], page)
+    return PromotionRun(results, paths[1], paths[2], model)
 
 
 def _read(job: PromotionJob) -> tuple[Experiment, Experiment | None, Promotions]:
-    """The experiment, any held-out table, and the settings that a campaign's list completes."""
+    """Read the experiment and any test table. A campaign's list also fills in the settings."""
     settings, project = job.promotions, job.cloud.project
     if settings.actions:
         manifest = model_at(job.output)[1]
@@ -86,11 +112,11 @@ def _read(job: PromotionJob) -> tuple[Experiment, Experiment | None, Promotions]
     experiment = read_experiment(open_source(settings.source, project), settings)
     if not settings.test:
         return experiment, None, settings
-    alike = settings
+    test_settings = settings
     if isinstance(settings.outcome, Staying) and experiment.followed:
         outcome = settings.outcome.model_copy(update={"horizon": experiment.followed.horizon})
-        alike = settings.model_copy(update={"outcome": outcome})
-    return experiment, read_experiment(open_source(settings.test, project), alike), settings
+        test_settings = settings.model_copy(update={"outcome": outcome})
+    return experiment, read_experiment(open_source(settings.test, project), test_settings), settings
 
 
 def _targets(
@@ -100,14 +126,14 @@ def _targets(
     job: PromotionJob,
     value: float,
 ) -> tuple[Targets | None, list[str]]:
-    if experiment.period is not None and len(experiment.period) >= 1.5 * (
-        experiment.customers.max() + 1
-    ):
+    """Rank customers by their history, or else by features. Also return any warnings."""
+    customers = experiment.customers.max() + 1
+    if experiment.period is not None and len(experiment.period) >= 1.5 * customers:
         targets = targeting.by_history(experiment, job.promotions, value, job.seed)
         assert targets.summary.diagnosis is not None
         doubt = "The fit of the customers' ROI has not converged, so treat its intervals with care."
         return targets, [] if targets.summary.diagnosis.converged else [doubt]
-    if not features.manifest.table.features:
+    if not features.fitted.features:
         return None, [
             "There is no feature, and no history of several periods each, to rank customers by."
         ]
@@ -118,27 +144,29 @@ def _targets(
     return ranked, [] if ranked else [few]
 
 
-def _findings(
+def _results(
     experiment: Experiment,
     features: Features,
     targets: Targets | None,
     job: PromotionJob,
     value: float,
     notes: list[str],
-) -> Findings:
+) -> PromotionResults:
     settings, arms = job.promotions, experiment.arms
     remarks = [f"Left out {name!r}: {reason}." for name, reason in features.left_out.items()]
-    if uneven := [name for name, one in features.balance.items() if not one.balanced]:
+    if uneven := [name for name, balance in features.balance.items() if not balance.balanced]:
         remarks.append(
             f"The arms differ in {', '.join(map(repr, uneven))}. Unless the offer changed that, "
             "they were not assigned at random, and the effects may not be the offer's."
         )
-    seen = experiment.followed
-    return Findings(
+    retention = experiment.followed
+    return PromotionResults(
         rows=len(experiment.arm),
         customers=experiment.customers.max() + 1,
-        outcome=f"the share retained at {seen.horizon:g}" if seen else str(settings.outcome),
-        horizon=seen.horizon if seen else None,
+        outcome=f"the share retained at {retention.horizon:g}"
+        if retention
+        else str(settings.outcome),
+        horizon=retention.horizon if retention else None,
         value=value,
         control=arms[0],
         control_rows=(experiment.arm == 0).sum(),
@@ -148,7 +176,7 @@ def _findings(
         },
         balanced=not uneven,
         balance=features.balance,
-        features=[feature.name for feature in features.manifest.table.features],
+        features=[feature.name for feature in features.fitted.features],
         left_out=features.left_out,
         targeting=targets.summary if targets else None,
         notes=[*remarks, *notes],

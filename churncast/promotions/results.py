@@ -1,52 +1,55 @@
-"""The contents of `promotions.json`, and the read-out of an experiment's arms."""
+"""The contents of `promotions.json`, and the comparison of each arm with the control arm."""
 
 import numpy as np
 
 from churncast.decisions.bootstrap import Estimate
-from churncast.promotions.by_features import Contest
-from churncast.promotions.curves import HeldOut
-from churncast.promotions.diagnosis import Diagnosis
-from churncast.promotions.effects import Effect, Linear, LogRank, log_rank
-from churncast.promotions.experiment import Experiment
-from churncast.promotions.features import Balance
+from churncast.promotions.bayesian.diagnosis import Diagnosis
+from churncast.promotions.experiment.effects import Effect, Linear, LogRank, log_rank
+from churncast.promotions.experiment.features import Balance
+from churncast.promotions.experiment.table import Experiment
+from churncast.promotions.uplift.curves import HeldOut
+from churncast.promotions.uplift.learners import ModelSelection
 from churncore.arrays import Number, ratio
-from churncore.schema import Stored
+from churncore.outcomes.schema import Stored
 
 
 class Arm(Stored):
-    """An arm against the control arm. Amounts are for each treated row."""
+    """One treated arm compared with the control arm. Amounts are means per treated row."""
 
     rows: int
     effect: Effect
     cost: float
     roi: Estimate | None
-    """The extra value for each unit of extra cost, so 1 breaks even."""
+    """The extra value per unit of extra cost, so 1 breaks even. None without an extra cost."""
     net_gain: Estimate
     wanted_effect: Number
+    """The effect that `holdout_needed` is sized for: the config's, or else the observed one."""
     holdout_needed: Number
-    """Control customers, beside a treated arm of this size; null if no number would do."""
+    """The control customers needed beside a treated arm of this size; null if none would do."""
     save_rate: Estimate | None = None
     """The share of those who would have churned by the horizon that the offer kept."""
     log_rank: LogRank | None = None
 
 
 class Targeting(Stored):
-    """Whom to treat next, among the source's customers."""
+    """A summary of whom to treat next, among the experiment's customers."""
 
     arm: str
     customers: int
     paying: int
-    """Those whose expected gain passes the cost. A budget may not reach them all."""
+    """How many customers have a positive expected gain. A budget may not reach them all."""
     treated: int
     cost: float
     expected_gain: float
     held_out: HeldOut | None
-    contest: Contest | None = None
+    contest: ModelSelection | None = None
+    """Which uplift model was chosen, if customers were ranked by features."""
     diagnosis: Diagnosis | None = None
+    """The Bayesian fit's diagnostics, if customers were ranked by their history."""
 
 
-class Findings(Stored):
-    """What an experiment shows."""
+class PromotionResults(Stored):
+    """The contents of `promotions.json`: each arm's effect, the balance check and the targeting."""
 
     rows: int
     customers: int
@@ -65,7 +68,13 @@ class Findings(Stored):
 
 
 def read_arm(rows: Experiment, value: float, wanted: float | None) -> Arm:
-    """The read-out of the rows of one arm and of the control arm."""
+    """Estimate one arm's effect, cost and ROI and, for a censored outcome, its save rate.
+
+    Args:
+        rows: The rows of that arm and of the control arm.
+        value: What one unit of the outcome is worth.
+        wanted: The effect to size a holdout for, or None for the size of the observed effect.
+    """
     contrast, outcome = rows.contrast, rows.outcome
     effect, cost = contrast.effect(outcome), contrast.gap(rows.cost)
     wanted = wanted or abs(effect.difference.value)

@@ -1,4 +1,4 @@
-"""A made-up loyalty programme in which each customer's true ROI is known."""
+"""A simulated loyalty programme in which each customer's true ROI is known."""
 
 from typing import Literal
 
@@ -18,11 +18,27 @@ def simulate(
     largest_bill: float = 30,
     smallest_bill: float = 2.5,
 ) -> pa.Table:
-    """Rows of `customer_id`, `week`, `discount`, `spend` and `true_roi`.
+    """Simulate a weekly discount experiment.
 
-    Each week half of the customers, at random, get a discount. Spend is normal around ROI x
-    discount + base demand, truncated to run from 0 to the largest bill, and nothing under the
-    smallest.
+    Each week, each customer has an even chance of a discount of 2, 3, 4 or 5. Spend is normal
+    around ROI x discount + base demand, truncated to run from 0 to the largest bill.
+
+    Args:
+        customers: The number of customers.
+        weeks: The number of weeks for which each is observed.
+        noise: The standard deviation of a customer's weekly spend, before truncation.
+        shape: The distribution of the true ROI: "normal", "skewed", "two groups" or "uniform".
+        seed: The random seed.
+        largest_bill: The most that a customer spends in a week.
+        smallest_bill: Spend under this amount is recorded as 0.
+
+    Returns:
+        An Arrow table with one row per customer and week.
+
+    Example:
+        >>> table = simulate(customers=10, weeks=4)
+        >>> table.num_rows, table.column_names
+        (40, ['customer_id', 'week', 'discount', 'spend', 'true_roi'])
     """
     random = np.random.default_rng(seed)
     roi = {

@@ -1,1 +1,1 @@
-"""Reports: single pages that need no other file, no script and no network."""
+"""HTML reports: single pages that need no other file, no script and no network."""

@@ -1,6 +1,6 @@
-"""`report.html`."""
+"""The churn report, `report.html`, and its charts."""
 
-from churncast import charts
+from churncast.report import charts
 from churncast.report.pages import rendered
 from churncast.report.results import Results
 from churncast.report.sentences import sentences
@@ -9,7 +9,7 @@ __all__ = ["Results", "page"]
 
 
 def page(results: Results) -> str:
-    """The report's text."""
+    """Render the churn report as HTML. A chart whose results are missing is left out."""
     drawn = {
         "curves": _curves(results),
         "roc": _roc(results),
@@ -25,9 +25,7 @@ def _curves(results: Results) -> charts.Axes:
     if not results.metrics:
         return None
     times, model, observed = zip(*results.metrics.mean_curve, strict=True)
-    since, still = (
-        ("the snapshot", "No purchase yet") if results.is_log else ("the start", "Still a customer")
-    )
+    since, still = results.wording.origin, results.wording.survival
     axes = charts.new_axes(
         f"{results.unit.capitalize() or 'Time'} since {since}", still, percent="y"
     )

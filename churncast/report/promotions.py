@@ -1,36 +1,40 @@
-"""`promotions.html`."""
+"""The promotions report, `promotions.html`, with its opening sentences and charts."""
 
-from churncast import charts
-from churncast.promotions.curves import HeldOut
-from churncast.promotions.results import Arm, Findings
+from churncast.promotions.results import Arm, PromotionResults
+from churncast.promotions.uplift.curves import HeldOut
+from churncast.report import charts
 from churncast.report.pages import figure, interval, rendered
 
 
-def page(findings: Findings) -> str:
-    """The report's text."""
-    held_out = findings.targeting and findings.targeting.held_out
-    drawn = _curves(held_out, findings.value) if held_out else {}
+def page(results: PromotionResults) -> str:
+    """Render the promotions report as HTML."""
+    held_out = results.targeting and results.targeting.held_out
+    drawn = _curves(held_out, results.value) if held_out else {}
     pictures = {name: charts.as_address(axes) for name, axes in drawn.items()}
-    return rendered("promotions.html", f=findings, sentences=sentences(findings), pictures=pictures)
+    return rendered("promotions.html", f=results, sentences=sentences(results), pictures=pictures)
 
 
-def sentences(findings: Findings) -> list[str]:
-    """Whether it worked, whether it paid, how sure that is, whom to treat, and the caveat."""
-    name, arm = max(findings.arms.items(), key=lambda pair: pair[1].net_gain.value)
-    offer = f"The best arm, {name}," if len(findings.arms) > 1 else "The offer"
+def sentences(results: PromotionResults) -> list[str]:
+    """The five sentences that open the report, about the arm with the highest net gain.
+
+    They say whether the offer worked, whether it paid, how much power the experiment had, whom to
+    treat, and whether the assignment looks random.
+    """
+    name, arm = max(results.arms.items(), key=lambda pair: pair[1].net_gain.value)
+    offer = f"The best arm, {name}," if len(results.arms) > 1 else "The offer"
     return [
-        _worked(offer, arm, findings),
+        _worked(offer, arm, results),
         _paid(arm),
         _power(arm),
-        _whom(findings),
-        _random(findings),
+        _whom(results),
+        _random(results),
     ]
 
 
-def _worked(offer: str, arm: Arm, findings: Findings) -> str:
+def _worked(offer: str, arm: Arm, results: PromotionResults) -> str:
     effect = arm.effect
     moved = (
-        f"{findings.outcome} from {figure(effect.control, 'short')} to "
+        f"{results.outcome} from {figure(effect.control, 'short')} to "
         f"{figure(effect.treated, 'short')}"
     )
     saved = (
@@ -46,13 +50,12 @@ def _worked(offer: str, arm: Arm, findings: Findings) -> str:
 def _paid(arm: Arm) -> str:
     if arm.roi is None:
         return "It has no known cost, and so no return to measure."
-    verdict = (
-        "so it paid"
-        if arm.roi.low > 1
-        else "so it lost money"
-        if arm.roi.high < 1
-        else "so it may or may not have paid"
-    )
+    if arm.roi.low > 1:
+        verdict = "so it paid"
+    elif arm.roi.high < 1:
+        verdict = "so it lost money"
+    else:
+        verdict = "so it may or may not have paid"
     return (
         f"Across all who got it, each unit spent brought back {interval(arm.roi, '.2f')}, "
         f"{verdict}."
@@ -73,8 +76,8 @@ def _power(arm: Arm) -> str:
     return f"{found}; finding one of {wanted} needs a holdout of {arm.holdout_needed:,.0f}."
 
 
-def _whom(findings: Findings) -> str:
-    if not (targeting := findings.targeting):
+def _whom(results: PromotionResults) -> str:
+    if not (targeting := results.targeting):
         return "There is too little here to say on whom it pays."
     plan = (
         f"The expected gain passes the cost for {targeting.paying:,} of {targeting.customers:,} "
@@ -90,18 +93,19 @@ def _whom(findings: Findings) -> str:
     return f"{plan}; {earned}, and its targeting {verdict}."
 
 
-def _random(findings: Findings) -> str:
+def _random(results: PromotionResults) -> str:
     rule = "These are causal claims, which hold only under random assignment"
-    if uneven := [name for name, one in findings.balance.items() if not one.balanced]:
+    if uneven := [name for name, balance in results.balance.items() if not balance.balanced]:
         return (
             f"{rule}, and the arms differ in {', '.join(uneven[:3])}: unless the offer changed "
             "that, check how they were made."
         )
-    checked = "the arms look alike" if findings.balance else "there was no column to check that by"
+    checked = "the arms look alike" if results.balance else "there was no column to check that by"
     return f"{rule}; {checked}."
 
 
 def _curves(held_out: HeldOut, value: float) -> dict[str, charts.Axes]:
+    """Draw the Qini curve and, if the offer has a cost, the cost curve."""
     points = held_out.curve
     drawn = {
         "qini": (

@@ -1,68 +1,81 @@
-"""All that the churn report tells of."""
+"""The results that the churn report shows, gathered from a job's files."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
-from churncast.actions import Plan
-from churncast.evaluation import Metrics
-from churncast.layers import CalibrationLayer, DecisionLayer, RankingLayer
-from churncore.manifest import Manifest, Summary
-from churncore.outcomes import days_in
-from churncore.outlook import Outlook
+from churncast.contact_list.plan import ContactPlan
+from churncast.evaluation.horizon_scores import CalibrationScores, DecisionScores, RankingScores
+from churncast.evaluation.model_scores import Metrics
+from churncore.artifacts.manifest import Manifest, Summary
+from churncore.artifacts.totals import Totals
+from churncore.outcomes.definition import Wording
+from churncore.parsing.units import days_in
 
 _AMPLE_LEAVERS = 200
 
 
 @dataclass(frozen=True)
 class Results:
-    """The last three are missing where their stages have not run with this model."""
+    """A job's results, for the churn report.
+
+    Attributes:
+        summary: The summary of the preprocessed data.
+        manifest: The model's manifest.
+        metrics: The test scores, or None if this model has not been evaluated.
+        outlook: The totals of expected leavers, or None if it has not scored the active customers.
+        plan: The contact plan, or None if `decide` has not run with this model.
+    """
 
     summary: Summary
     manifest: Manifest
     metrics: Metrics | None
-    outlook: Outlook | None
-    plan: Plan | None
+    outlook: Totals | None
+    plan: ContactPlan | None
 
     @property
-    def is_log(self) -> bool:
-        """Whether churn is silence in a log."""
-        return self.manifest.table.log is not None
+    def wording(self) -> Wording:
+        """The words for this model's definition of churn."""
+        return self.manifest.table.churn.wording
 
     @property
     def unit(self) -> str:
-        """That of all times."""
-        return self.manifest.table.columns.outcome.unit
+        """The unit of all times, such as "days", or an empty string if it is unknown."""
+        return self.manifest.table.columns.unit
 
     @property
     def month_name(self) -> str:
-        """What the outlook's steps are called."""
+        """What to call a step of the totals: "Month", or "Step" if the unit is unknown."""
         return "Month" if days_in(self.unit) else "Step"
 
     @cached_property
     def horizon(self) -> str:
-        """The one that is shown in full: the decision's, or else the first with ample leavers."""
+        """The main horizon, which the report shows in full, as a key such as "30".
+
+        It is the decision's horizon, or else the first with ample leavers in the test, or else the
+        one with the most.
+        """
         if self.plan:
             return f"{self.plan.horizon:g}"
         known = [f"{horizon:g}" for horizon in self.manifest.horizons]
-        layers = self.metrics.ranking if self.metrics else {}
-        judged = [key for key in layers if not self.outlook or key in self.outlook.leavers]
+        rankings = self.metrics.ranking if self.metrics else {}
+        judged = [key for key in rankings if not self.outlook or key in self.outlook.leavers]
         return max(
-            judged, key=lambda key: min(layers[key].churned, _AMPLE_LEAVERS), default=known[0]
+            judged, key=lambda key: min(rankings[key].churned, _AMPLE_LEAVERS), default=known[0]
         )
 
     @property
     def span(self) -> str:
-        """That horizon in words."""
+        """The main horizon in words, such as `30 days`."""
         return self.span_of(self.horizon)
 
     def span_of(self, horizon: str) -> str:
-        """Any horizon in words, such as `30 days`."""
+        """Write a horizon key with its unit, such as `30 days` for "30"."""
         unit = self.unit.removesuffix("s") if horizon == "1" else self.unit
         return f"{horizon} {unit or 'units of time'}"
 
     @property
     def untested(self) -> str:
-        """Why there are no test figures at that horizon."""
+        """The reason to give if there are no test scores at the main horizon."""
         if not self.summary.splits["test"].rows:
             return "There is no test split"
         if self.metrics and self.horizon in self.metrics.brier:
@@ -70,16 +83,16 @@ class Results:
         return "The model has not been evaluated at this horizon"
 
     @property
-    def ranking(self) -> RankingLayer | None:
-        """The first layer at that horizon."""
+    def ranking(self) -> RankingScores | None:
+        """The ranking scores at the main horizon, if there are any."""
         return self.metrics.ranking.get(self.horizon) if self.metrics else None
 
     @property
-    def calibration(self) -> CalibrationLayer | None:
-        """The second."""
+    def calibration(self) -> CalibrationScores | None:
+        """The calibration scores at the main horizon, if there are any."""
         return self.metrics.calibration.get(self.horizon) if self.metrics else None
 
     @property
-    def decision(self) -> DecisionLayer | None:
-        """The third."""
+    def decision(self) -> DecisionScores | None:
+        """The decision rules' scores at the main horizon, if there are any."""
         return self.metrics.decision.get(self.horizon) if self.metrics else None

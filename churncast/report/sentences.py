@@ -1,8 +1,8 @@
 """The five sentences that open the churn report."""
 
-from churncast.actions import Plan
+from churncast.contact_list.plan import ContactPlan
 from churncast.decisions.calibration import Calibration
-from churncast.layers import CalibrationLayer
+from churncast.evaluation.horizon_scores import CalibrationScores
 from churncast.report.pages import figure
 from churncast.report.results import Results
 
@@ -12,12 +12,14 @@ _PERIOD = "period"
 
 
 def sentences(results: Results) -> list[str]:
-    """How many will leave, how well they are found and counted, why, and what to do."""
-    return [one(results) for one in (_how_many, _finding, _trust, _why, _what_to_do)]
+    """The report's opening: expected leavers, ranking, calibration, top features and next step."""
+    return [
+        sentence(results) for sentence in (_how_many, _ranking_quality, _trust, _why, _what_to_do)
+    ]
 
 
-def advice(plan: Plan) -> str:
-    """A plan in one sentence."""
+def advice(plan: ContactPlan) -> str:
+    """Summarise a contact plan in one sentence: its size, cost, saves, gain and break-even rate."""
     policy = plan.portfolio.policy
     if not policy.contacted:
         return (
@@ -35,52 +37,54 @@ def advice(plan: Plan) -> str:
 
 
 def _how_many(results: Results) -> str:
-    outlook, verb = results.outlook, "buy nothing" if results.is_log else "leave"
-    if not outlook or results.horizon not in outlook.leavers:
+    totals, verb = results.outlook, results.wording.churn
+    if not totals or results.horizon not in totals.leavers:
         return "Today's customers have not been scored with this model, which churncast run does."
-    if not outlook.active:
+    if not totals.active:
         return "Everyone in the data has left already, so there is nobody to score."
-    leavers = outlook.leavers[results.horizon]
+    leavers = totals.leavers[results.horizon]
     return (
-        f"Of your {outlook.active:,} active customers, about {leavers:,.0f} "
-        f"({leavers / outlook.active:.0%}) are expected to {verb} in the next {results.span}."
+        f"Of your {totals.active:,} active customers, about {leavers:,.0f} "
+        f"({leavers / totals.active:.0%}) are expected to {verb} in the next {results.span}."
     )
 
 
-def _finding(results: Results) -> str:
-    if not (layer := results.ranking):
+def _ranking_quality(results: Results) -> str:
+    if not (ranking := results.ranking):
         return f"{results.untested}, so it is not known how well they are found."
-    found = (
+    opening = (
         f"In the test, the tenth of customers that the model rated riskiest held "
-        f"{layer.model.capture.value:.0%} of those who churned, {layer.model.lift.value:.1f} times "
-        "their share"
+        f"{ranking.model.capture.value:.0%} of those who churned, "
+        f"{ranking.model.lift.value:.1f} times their share"
     )
-    if not layer.model.roc_auc.low > 0.5:
-        return f"{found}, but its ranking cannot be told from chance, so do not target by it."
+    if not ranking.model.roc_auc.low > 0.5:
+        return f"{opening}, but its ranking cannot be told from chance, so do not target by it."
     names = {"linear model": "a plain linear model"}
-    if layer.no_better_than:
-        rivals = " or ".join(names.get(name, name) for name in layer.no_better_than)
-        return f"{found}, but it ranks no better than {rivals}."
-    return (
-        f"{found}, and it ranks better than {' and '.join(names.get(n, n) for n in layer.rivals)}."
-    )
+    if ranking.no_better_than:
+        baselines = " or ".join(names.get(name, name) for name in ranking.no_better_than)
+        return f"{opening}, but it ranks no better than {baselines}."
+    baselines = " and ".join(names.get(name, name) for name in ranking.rivals)
+    return f"{opening}, and it ranks better than {baselines}."
 
 
 def _trust(results: Results) -> str:
-    """Vouch for the totals only as far as the latest period does, since churn may have moved."""
+    """Say whether the totals can be trusted. The latest period counts most, as churn may drift."""
     if not (results.calibration and results.metrics):
         return "Its chances have not been checked against outcomes, so do not budget by them yet."
     checks = [_latest_check(results.calibration, results.span)]
     checks += [
-        _latest_check(layer, results.span_of(horizon))
-        for horizon, layer in results.metrics.calibration.items()
+        _latest_check(scores, results.span_of(horizon))
+        for horizon, scores in results.metrics.calibration.items()
         if float(horizon) < float(results.horizon)
     ]
     checks.append((results.calibration.model, "in the whole test"))
-    for found, when in checks:
-        if not _is_near(found) and (found.excess.low > 0 or found.excess.high < 0):
-            side = "high" if found.excess.value > 0 else "low"
-            return f"Its chances ran {side}, so allow for that in a budget: {_facts(found, when)}."
+    for calibration, when in checks:
+        if not _is_near(calibration) and (
+            calibration.excess.low > 0 or calibration.excess.high < 0
+        ):
+            side = "high" if calibration.excess.value > 0 else "low"
+            facts = _facts(calibration, when)
+            return f"Its chances ran {side}, so allow for that in a budget: {facts}."
     latest, when = checks[0]
     if not _is_near(latest) or latest.excess.error > _NEAR * _rarer_share(latest):
         return f"The test is too small to vouch for its totals: {_facts(latest, when)}."
@@ -92,23 +96,24 @@ def _trust(results: Results) -> str:
     return f"Its totals can be taken at face value: {_facts(latest, when)}."
 
 
-def _latest_check(layer: CalibrationLayer, span: str) -> tuple[Calibration, str]:
-    """The calibration in the test's latest period, or without dates in all of it, and when."""
-    if periods := layer.slices.get(_PERIOD):
+def _latest_check(scores: CalibrationScores, span: str) -> tuple[Calibration, str]:
+    """The calibration in the test's latest period, or overall without dates, and words for when."""
+    if periods := scores.slices.get(_PERIOD):
         return list(periods.values())[-1], f"in the test's latest {span}"
-    return layer.model, "in the test"
+    return scores.model, "in the test"
 
 
-def _is_near(found: Calibration) -> bool:
-    return abs(found.excess.value) <= _NEAR * _rarer_share(found)
+def _is_near(calibration: Calibration) -> bool:
+    return abs(calibration.excess.value) <= _NEAR * _rarer_share(calibration)
 
 
-def _rarer_share(found: Calibration) -> float:
-    return min(found.observed.value, 1 - found.observed.value)
+def _rarer_share(calibration: Calibration) -> float:
+    return min(calibration.observed.value, 1 - calibration.observed.value)
 
 
-def _facts(found: Calibration, when: str) -> str:
-    return f"it expected {found.predicted:.1%} to churn {when}, and {found.observed.value:.1%} did"
+def _facts(calibration: Calibration, when: str) -> str:
+    predicted, observed = calibration.predicted, calibration.observed.value
+    return f"it expected {predicted:.1%} to churn {when}, and {observed:.1%} did"
 
 
 def _why(results: Results) -> str:

@@ -1,4 +1,4 @@
-"""Sending requests to Vertex AI, and waiting for what they start."""
+"""Submitting training, tuning, deployment and prediction jobs to Vertex AI, and awaiting them."""
 
 import json
 import time
@@ -7,19 +7,20 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from churncast.lists import keep_unrecorded_list
-from churncast.stale import OF_A_MODEL, retire
+from churncast.contact_list.files import keep_unrecorded_list
+from churncast.jobs.stale_results import OF_A_MODEL, retire
 from churncast.vertex import requests
-from churncore import storage
+from churncore.artifacts.manifest import read_manifest, read_summary
+from churncore.artifacts.records import SUFFIX
 from churncore.config import Config
+from churncore.config.request import Request
 from churncore.console import note, progress
-from churncore.errors import ChurncastError, extra
-from churncore.google import explained, grpc_client, project_or_default
-from churncore.manifest import read_manifest, read_summary
-from churncore.records import SUFFIX
-from churncore.request import Request
+from churncore.errors import ChurncastError, requires_extra
+from churncore.io import storage
+from churncore.io.gcp import explained, grpc_client, project_or_default
+from churncore.outcomes.kinds import seams_of
 
-with extra("gcp"):
+with requires_extra("gcp"):
     from google.api_core import retry
     from google.cloud import aiplatform_v1 as api
     from google.protobuf import json_format
@@ -30,28 +31,34 @@ _LONGEST_PAUSE = 30
 
 @dataclass(frozen=True)
 class Vertex:
-    """One config's jobs. Each method gives what the user should see: names, or the request."""
+    """Runs one config's jobs on Vertex AI. Each method returns the text to show the user.
+
+    Attributes:
+        config: The job's config.
+        dry_run: Send nothing, and return the requests as JSON.
+        wait: Wait for the job and return its result. Otherwise its resource name is returned.
+    """
 
     config: Config
     dry_run: bool
     wait: bool
 
     def train(self) -> str:
-        """Train on the records in the output folder."""
+        """Train on the records in the output folder. The result is the model's folder."""
         request = self._request(
             api.CreateCustomJobRequest, custom_job=requests.training_job(self.config)
         )
         if self.dry_run:
             return _shown(request)
         read_summary(storage.join(self.config.output, "data"), self.config)
-        # The job may finish when nothing is left waiting for it.
+        # Old results are retired now, since this process may be gone when the job finishes.
         keep_unrecorded_list(self.config)
         retire(self.config.output, OF_A_MODEL)
         job = self._run("custom_job", request)
         return storage.join(self.config.output, "model") if self.wait else str(job.name)
 
     def tune(self) -> str:
-        """Search the config's `tuning` space, with a model for each trial."""
+        """Search the config's `tuning` space, with a model per trial. The result is the best."""
         request = self._request(
             api.CreateHyperparameterTuningJobRequest,
             hyperparameter_tuning_job=requests.tuning_job(self.config),
@@ -75,7 +82,7 @@ class Vertex:
         )
 
     def upload(self, deploy: bool) -> str:
-        """Register the model in the output folder, and on request put it behind a new endpoint."""
+        """Register the output folder's model and, if `deploy`, serve it from a new endpoint."""
         upload = self._request(api.UploadModelRequest, model=requests.model(self.config))
         create = self._request(
             api.CreateEndpointRequest, endpoint={"display_name": self.config.cloud.name}
@@ -106,11 +113,22 @@ class Vertex:
         return f"{model}\n{endpoint}"
 
     def predict(self, model: str, source: str, output: str, as_of: date | None) -> str:
-        """Score TFRecords, JSON Lines or a BigQuery table with a registered model."""
+        """Run a batch prediction job. The result is the location of the predictions.
+
+        Args:
+            model: A registered model's id, or its full resource name.
+            source: TFRecord or JSON Lines files at `gs://`, or a table at `bq://`.
+            output: A `gs://` folder or a `bq://` destination.
+            as_of: The date on which tenures are measured, or None for today. Records take none.
+
+        Raises:
+            ChurncastError: The input is a transaction log, the job fails, or some rows are not
+                scored.
+        """
         name = model if "/" in model else f"{self._parent()}/models/{model}"
         if source.endswith(SUFFIX):
             Request(as_of=as_of).refuse_dates()
-        elif self.config.data.transactions:
+        elif not seams_of(self.config.data.kind).feature_source.row_for_row:
             raise ChurncastError(
                 "Vertex AI would cut a customer's history between requests. Score a log with "
                 "`churncast predict`, on Dataflow if it is large."
@@ -165,7 +183,7 @@ class Vertex:
 
 
 def _with_state(job: Any) -> tuple[Any, str]:
-    """The job if it has ended, and its state."""
+    """The job if it has ended and else None, and the name of its state."""
     state = job.state.name.removeprefix("JOB_STATE_")
     return job if state in _ENDED else None, state.lower()
 
@@ -175,7 +193,7 @@ def _result(title: str, operation: Any) -> Any:
 
 
 def _polled(title: str, look: Callable[[], tuple[Any, str]]) -> Any:
-    """Look, less and less often, until there is a result."""
+    """Call `look` with exponential back-off until its (result, status) pair has a result."""
     pause = 0.25
     with progress(title, None, "s,") as advance:
         while (found := look())[0] is None:
@@ -186,12 +204,13 @@ def _polled(title: str, look: Callable[[], tuple[Any, str]]) -> Any:
 
 
 def _shown(*messages: Any) -> str:
+    """Format API requests as JSON, for a dry run."""
     dicts = [
         json.loads(
-            type(m).to_json(
-                m, use_integers_for_enums=False, always_print_fields_with_no_presence=False
+            type(message).to_json(
+                message, use_integers_for_enums=False, always_print_fields_with_no_presence=False
             )
         )
-        for m in messages
+        for message in messages
     ]
     return json.dumps(dicts[0] if len(dicts) == 1 else dicts, indent=2)

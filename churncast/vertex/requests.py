@@ -1,14 +1,14 @@
-"""A config as the requests of Vertex AI's API. Nothing here talks to Google."""
+"""Building the bodies of Vertex AI API requests from a config. Nothing here talks to Google."""
 
 import json
 from typing import Any
 
-from churncore import storage
+from churncore.artifacts.manifest import TUNING_METRIC
+from churncore.artifacts.records import SUFFIX
 from churncore.config import Config, Range, Tuning
 from churncore.errors import ChurncastError
-from churncore.manifest import TUNING_METRIC
-from churncore.records import SUFFIX
-from churncore.tables.sources import is_table
+from churncore.io import storage
+from churncore.io.tables.reading import is_bigquery
 
 Json = dict[str, Any]
 
@@ -53,14 +53,22 @@ def model(config: Config) -> Json:
 
 
 def deployed_model(config: Config, name: str) -> Json:
-    """A `DeployedModel` of the registered model with this name."""
+    """A `DeployedModel` for the registered model whose resource name is `name`."""
     resources = {"machine_spec": _serving_machine(config), "min_replica_count": 1}
     return {"model": name, "dedicated_resources": resources} | _account(config)
 
 
 def prediction_job(config: Config, name: str, source: str, output: str, parameters: Json) -> Json:
-    """A `BatchPredictionJob` of the registered model with this name."""
-    if is_table(source):
+    """A `BatchPredictionJob` for a registered model.
+
+    Args:
+        config: The job's config, whose `cloud` section gives the machines.
+        name: The model's resource name.
+        source: TFRecord or JSON Lines files at `gs://`, or a table at `bq://`.
+        output: A `gs://` folder or a `bq://` destination.
+        parameters: The prediction options that are sent with every request to the model.
+    """
+    if is_bigquery(source):
         reading = {"instances_format": "bigquery", "bigquery_source": {"input_uri": source}}
     elif _in_storage(source, "The input").endswith((SUFFIX, ".jsonl")):
         kind = "tf-record" if source.endswith(SUFFIX) else "jsonl"
@@ -69,7 +77,7 @@ def prediction_job(config: Config, name: str, source: str, output: str, paramete
         raise ChurncastError(
             f"{source}: give bq://..., or gs:// files that end in {SUFFIX} or .jsonl."
         )
-    if is_table(output):
+    if is_bigquery(output):
         writing = {"predictions_format": "bigquery", "bigquery_destination": {"output_uri": output}}
     else:
         folder = {"output_uri_prefix": _in_storage(output, "The output")}
@@ -86,8 +94,9 @@ def prediction_job(config: Config, name: str, source: str, output: str, paramete
         },
         "manual_batch_tuning_parameters": {"batch_size": 1000},
     }
-    # BigQuery's rows would come as bare arrays. The id stays in each, and each prediction has it.
-    objects = {"instance_config": {"instance_type": "object"}} if is_table(source) else {}
+    # By default BigQuery's rows reach the model as arrays without column names. As objects they
+    # keep their names, and the id is passed on to each prediction.
+    objects = {"instance_config": {"instance_type": "object"}} if is_bigquery(source) else {}
     return job | objects | _account(config)
 
 
@@ -96,7 +105,7 @@ def _job_spec(config: Config, output: str, *flags: str) -> Json:
     settings = config.model_dump(
         include={"model", "training", "calibration", "seed"}, exclude_defaults=True
     )
-    # These go even at their defaults, or else the values stored with the records would apply.
+    # These are sent even at their defaults, or else the values stored with the records would apply.
     settings |= config.model_dump(include={"horizons", "threshold"})
     arguments = [f"--input-dir={_in_storage(config.output, 'output')}/data", *flags]
     arguments += [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
@@ -108,7 +117,7 @@ def _job_spec(config: Config, output: str, *flags: str) -> Json:
         "command": ["python", "-m", "trainer.task"],
         "args": arguments,
     }
-    # The first pool is the chief alone.
+    # The first worker pool holds only the chief, and the second the other workers.
     pools = [
         {"machine_spec": machine, "replica_count": count, "container_spec": container}
         for count in (1, cloud.workers - 1)

@@ -1,12 +1,12 @@
-"""The settings of a job."""
+"""The settings of a job, as pydantic models with one class for each section of the config."""
 
-from churncore.config.actions import Decision, Lifetime
 from churncore.config.data import Columns, Data, DecimalMark, Durations, Subscriptions, Transactions
+from churncore.config.decision import Decision, Lifetime
 from churncore.config.job import Cloud, Config, PromotionJob
 from churncore.config.learning import (
-    Calibration,
+    CalibrationSettings,
     Learning,
-    Model,
+    ModelSettings,
     Range,
     Settings,
     Split,
@@ -17,7 +17,7 @@ from churncore.config.promotions import Promotions, Staying
 from churncore.config.section import Section, Threshold, Times
 
 __all__ = [
-    "Calibration",
+    "CalibrationSettings",
     "Cloud",
     "Columns",
     "Config",
@@ -27,7 +27,7 @@ __all__ = [
     "Durations",
     "Learning",
     "Lifetime",
-    "Model",
+    "ModelSettings",
     "PromotionJob",
     "Promotions",
     "Range",

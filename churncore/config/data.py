@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -20,8 +20,46 @@ def _date_if_iso(value: str | float | date) -> str | float | date:
 Parameter = Annotated[str | int | float | date, AfterValidator(_date_if_iso)]
 
 
-class Subscriptions(Section):
+class InputKind(Section):
+    """Base class for the settings of a kind of input: subscriptions, durations, transactions.
+
+    The kind's key under `data` is also the name of its module in `churncore.outcomes`.
+    """
+
+    # A role is a key, such as `start`, whose value names a column.
+    DATE_ROLES: ClassVar[tuple[str, ...]] = ()
+    NUMBER_ROLES: ClassVar[tuple[str, ...]] = ()
+    TENURE_ROLES: ClassVar[tuple[str, ...]] = ()
+    """The roles that tell how long a customer has stayed."""
+    STATUS_ROLES: ClassVar[tuple[str, ...]] = ()
+    """The roles that tell whether a customer has left."""
+    TRAINING_ROLES: ClassVar[tuple[str, ...]] = ()
+    """The roles that only training needs, and prediction does not."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The names of the columns that define the outcome, by role."""
+        roles = {*self.DATE_ROLES, *self.NUMBER_ROLES, *self.STATUS_ROLES}
+        return {role: name for role, name in self if role in roles and isinstance(name, str)}
+
+    @property
+    def date_columns(self) -> list[str]:
+        """The names of the date columns. The first holds a row's start or transaction date."""
+        return [name for role, name in self.columns.items() if role in self.DATE_ROLES]
+
+    @property
+    def number_columns(self) -> list[str]:
+        """The names of the columns that hold durations or amounts."""
+        return [name for role, name in self.columns.items() if role in self.NUMBER_ROLES]
+
+
+class Subscriptions(InputKind):
     """Customers with a start date and, if they have left, an end date. Times are in days."""
+
+    DATE_ROLES = ("start", "end", "observed_from")
+    TENURE_ROLES = ("start",)
+    STATUS_ROLES = ("end", "active")
+    TRAINING_ROLES = ("observed_from",)
 
     start: str
     """Column of start dates."""
@@ -36,20 +74,14 @@ class Subscriptions(Section):
     scheduled_ends: bool | None = unless_unset()
     """Whether an end after `as_of` is a certain departure. Default: as the dates show."""
 
-    @property
-    def unit(self) -> str:
-        """The unit of every time."""
-        return "days"
 
-    @property
-    def columns(self) -> dict[str, str]:
-        """The columns that define the outcome, by role."""
-        roles = self.model_dump(include={"start", "end", "active", "observed_from"})
-        return {role: name for role, name in roles.items() if isinstance(name, str)}
-
-
-class Durations(Section):
+class Durations(InputKind):
     """Customers with a length of stay and a flag for those who have left."""
+
+    NUMBER_ROLES = ("duration", "entry", "censor_time")
+    TENURE_ROLES = ("duration",)
+    STATUS_ROLES = ("event",)
+    TRAINING_ROLES = ("entry", "censor_time")
 
     duration: str
     """Column of times from the start until leaving, or until now."""
@@ -62,14 +94,12 @@ class Durations(Section):
     unit: str = ""
     """The unit of every time, such as `months`. It picks round default buckets."""
 
-    @property
-    def columns(self) -> dict[str, str]:
-        """The columns that define the outcome, by role."""
-        return self.model_dump(exclude={"unit"}, exclude_none=True)
 
-
-class Transactions(Section):
+class Transactions(InputKind):
     """A log with a row for each purchase or line item. Times are in days."""
+
+    DATE_ROLES = ("time",)
+    NUMBER_ROLES = ("amount", "price", "third factor", "fourth factor")
 
     time: str
     """Column of dates or timestamps."""
@@ -89,21 +119,15 @@ class Transactions(Section):
     """The day from which the log is complete. Default: its first day."""
 
     @property
-    def unit(self) -> str:
-        """The unit of every time."""
-        return "days"
-
-    @property
     def factors(self) -> list[str]:
-        """The columns in the amount."""
+        """The names of the columns that are multiplied to give `amount`."""
         return [factor for factor in self.amount or () if isinstance(factor, str)]
 
     @property
     def columns(self) -> dict[str, str]:
-        """The columns that define a transaction, by role."""
-        roles = ("amount", "price", "third factor", "fourth factor")
-        own = self.model_dump(include={"time", "order"}, exclude_none=True)
-        return own | dict(zip(roles, self.factors, strict=False))
+        """The names of the columns that define a transaction, by role."""
+        named = self.model_dump(include={"time", "order"}, exclude_none=True)
+        return named | dict(zip(self.NUMBER_ROLES, self.factors, strict=False))
 
 
 class Columns(Section):
@@ -133,7 +157,7 @@ class Columns(Section):
 
     @model_validator(mode="after")
     def _has_one_outcome(self) -> Self:
-        if sum(map(bool, (self.subscriptions, self.durations, self.transactions))) != 1:
+        if sum(isinstance(value, InputKind) for _, value in self) != 1:
             raise ValueError(
                 "give exactly one of `subscriptions: {start: ..., end: ...}`, "
                 "`durations: {duration: ..., event: ...}` and `transactions: {time: ...}`"
@@ -144,12 +168,36 @@ class Columns(Section):
             raise ValueError(f"each of {', '.join(self.outcome.columns)} needs its own column")
         return self
 
+    @classmethod
+    def kinds(cls) -> dict[str, type[InputKind]]:
+        """Map each kind of input's key, such as `durations`, to its settings class."""
+        return {
+            key: kind
+            for key, field in cls.model_fields.items()
+            for kind in get_args(field.annotation)
+            if isinstance(kind, type) and issubclass(kind, InputKind)
+        }
+
     @property
-    def outcome(self) -> Subscriptions | Durations | Transactions:
-        """Whichever kind of outcome was given."""
-        outcome = self.subscriptions or self.durations or self.transactions
-        assert outcome is not None
-        return outcome
+    def kind(self) -> str:
+        """The key of the kind of input that was given, such as `durations`."""
+        return next(key for key, value in self.__dict__.items() if isinstance(value, InputKind))
+
+    @property
+    def outcome(self) -> InputKind:
+        """The settings of the kind of input that was given, such as the `durations` section."""
+        settings: InputKind = getattr(self, self.kind)
+        return settings
+
+    @property
+    def unit(self) -> str:
+        """The unit of all durations and horizons. It is days for an input that has dates."""
+        return getattr(self.outcome, "unit", "days")
+
+    @property
+    def as_of(self) -> date | None:
+        """The day on which the data was taken, if it has dates and that day is known."""
+        return getattr(self.outcome, "as_of", None)
 
 
 class Data(Columns):
@@ -180,5 +228,5 @@ class Data(Columns):
 
     @property
     def columns(self) -> Columns:
-        """The meanings alone."""
+        """The settings that say what the columns mean, without those that locate the data."""
         return Columns(**self.model_dump(include=set(Columns.model_fields)))

@@ -1,11 +1,11 @@
-"""A whole config file."""
+"""The top level of a config file, and its `cloud` section."""
 
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from churncore.config.actions import Decision
 from churncore.config.data import Data
+from churncore.config.decision import Decision
 from churncore.config.learning import Settings, Tuning
 from churncore.config.promotions import Promotions
 from churncore.config.section import Count, Section
@@ -37,11 +37,13 @@ class Cloud(Section):
 
 
 class Config(Settings):
-    """A whole job."""
+    """The complete config of a churn job."""
 
-    PATHS = ("output", "predictions")
+    PATHS = ("output", "predictions", "warm_start")
 
     data: Data
+    warm_start: str | None = None
+    """A model folder to go on training from. Its features, grid and layers are kept."""
     decision: Decision | None = None
     promotions: Promotions | None = None
     segments: list[str] | None = None
@@ -59,7 +61,10 @@ class Config(Settings):
 
 
 class PromotionJob(Config):
-    """A job that reads an experiment out. It needs no `data`, and may share a churn job's file."""
+    """The config of a job that analyses a promotion experiment.
+
+    It needs no `data` section, and may share a file with a churn job.
+    """
 
     data: Data | None = None  # type: ignore[assignment]
     promotions: Promotions

@@ -1,4 +1,4 @@
-"""The sections that shape a model, wherever its data comes from."""
+"""The config sections for the model, training and tuning, whatever the data source."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -27,7 +27,7 @@ class Split(Section):
         return self
 
 
-class Model(Section):
+class ModelSettings(Section):
     """The network. What is left unset follows the data's size."""
 
     kind: Literal["flexible", "proportional"] = "flexible"
@@ -59,7 +59,7 @@ class Training(Section):
     """Keep the weights that did best on held-out customers, and stop when they stop improving."""
 
 
-class Calibration(Section):
+class CalibrationSettings(Section):
     """How the model's probabilities are made to hold for all customers."""
 
     recalibrate: bool = True
@@ -68,29 +68,30 @@ class Calibration(Section):
     """Where the table was sampled by outcome: the share of leavers among all customers."""
 
 
-_TUNABLE: dict[str, type[Section]] = {"model": Model, "training": Training}
+_TUNABLE: dict[str, type[Section]] = {"model": ModelSettings, "training": Training}
 
 
 class Learning(Section):
-    """How a model is learnt from records."""
+    """The settings for training a model on preprocessed records."""
 
-    model: Model = Model()
+    model: ModelSettings = ModelSettings()
     training: Training = Training()
-    calibration: Calibration = Calibration()
+    calibration: CalibrationSettings = CalibrationSettings()
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the split and the training. It has no say in a campaign's holdout."""
 
     def changed(self, settings: Mapping[str, Any]) -> Self:
-        """A copy with other values for keys such as `model.l2`."""
+        """Return a copy with new values for dotted keys under `model` or `training`."""
         sections = {name: getattr(self, name).model_dump() for name in _TUNABLE}
         for key, value in settings.items():
             section, _, name = key.partition(".")
             sections[section][name] = value
-        return self.model_copy(update={n: _TUNABLE[n](**values) for n, values in sections.items()})
+        updated = {name: _TUNABLE[name](**values) for name, values in sections.items()}
+        return self.model_copy(update=updated)
 
 
 class Range(Section):
-    """The values from `low` to `high`."""
+    """A range of values for tuning to search, from `low` to `high`."""
 
     low: float
     high: float
@@ -131,23 +132,23 @@ class Tuning(Section):
                 try:
                     Learning().changed({key: value})
                 except ValidationError as error:
-                    fault = error.errors()[0]["msg"]
-                    raise ValueError(f"space: {key} cannot be {value}. {fault}") from None
+                    problem = error.errors()[0]["msg"]
+                    raise ValueError(f"space: {key} cannot be {value}. {problem}") from None
         return self
 
     @staticmethod
     def tunable() -> list[str]:
-        """The keys that a space may have."""
+        """Return the dotted keys that `space` may contain, such as `model.l2`."""
         return [f"{name}.{key}" for name, kind in _TUNABLE.items() for key in kind.model_fields]
 
     @staticmethod
     def is_whole(key: str) -> bool:
-        """Whether a key takes only whole numbers."""
+        """Whether the setting with this dotted key takes only integers."""
         return key in ("model.members", "model.ramps", "training.epochs", "training.batch_size")
 
 
 class Settings(Learning):
-    """Everything about a model that does not say where files are."""
+    """All settings that shape a model and its predictions, without any file locations."""
 
     intervals: Annotated[int, Field(ge=1, le=MAX_INTERVALS)] | Times = 24
     """The model's grid: about how many intervals, or a list of their upper edges."""

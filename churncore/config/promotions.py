@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from churncore.config.actions import Amount
 from churncore.config.data import DecimalMark
+from churncore.config.decision import Amount
 from churncore.config.section import Product, Section
 
 
@@ -22,6 +22,7 @@ class Staying(Section):
 
 
 def _form(value: Any) -> str:
+    """Tell pydantic which of its two forms the `outcome` setting is written in."""
     return "(staying)" if isinstance(value, dict | Staying) else "(column)"
 
 
@@ -86,7 +87,9 @@ class Promotions(Section):
                 )
         elif self.outcome is None:
             raise ValueError("name the `outcome` column")
-        elif not self.treatment and not any(isinstance(one, str) for one in self.discount or ()):
+        elif not self.treatment and not any(
+            isinstance(factor, str) for factor in self.discount or ()
+        ):
             raise ValueError(
                 "a discount that never varies cannot say who was treated. Name the `treatment` "
                 "column, or a `discount` column"

@@ -1,4 +1,4 @@
-"""What all sections of a config share."""
+"""The base class of all config sections, and the field types that they share."""
 
 from typing import Annotated, Any, ClassVar
 
@@ -16,13 +16,17 @@ def _increasing(times: list[float]) -> list[float]:
 
 
 def _factors(value: Any) -> Any:
+    """Normalise a `Product` setting to a list, splitting text such as `quantity * price`."""
     if isinstance(value, str):
         return [factor.strip() for factor in value.replace(" × ", " * ").split(" * ")]
     return value if isinstance(value, list) else [value]
 
 
 def unless_unset(default: Any = None) -> Any:
-    """A field that stored files lack unless it is set, so that older ones keep their checksums."""
+    """Declare a field that is left out of stored JSON while it has its default value.
+
+    Files that were written without the field then keep their checksums.
+    """
     return Field(default, exclude_if=lambda value: value == default)
 
 
@@ -43,14 +47,14 @@ Product = Annotated[
 
 
 class Section(BaseModel):
-    """A group of settings that refuses unknown keys."""
+    """An immutable group of settings that refuses unknown keys."""
 
     model_config = ConfigDict(
         frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
 
     PATHS: ClassVar[tuple[str, ...]] = ()
-    """The keys whose values are relative to the config file."""
+    """The keys that hold paths, which are resolved relative to the config file."""
 
     @model_validator(mode="before")
     @classmethod

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from lifelines import KaplanMeierFitter
 
-from churncast import demo
+from churncast.jobs import demo
 from churncast.simulation import as_durations, true_survival
 
 

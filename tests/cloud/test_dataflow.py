@@ -6,12 +6,13 @@ import apache_beam as beam
 import pandas as pd
 import pytest
 
-from churncast import jobs
-from churncore import storage
-from churncore.config_file import load_config
+from churncast.jobs.predict import predict as predict_job
+from churncast.jobs.preprocess import preprocess as preprocess_job
+from churncore.config.loading import load_config
+from churncore.config.request import Request
 from churncore.errors import ChurncastError
-from churncore.request import Request
-from churncore.runners import Runner
+from churncore.execution.beam_options import Runner
+from churncore.io import storage
 
 # Even with --no_auth, Beam would spend 20 s looking for credentials.
 WITHOUT_CREDENTIALS = """
@@ -23,7 +24,7 @@ runpy.run_module("churncast", run_name="__main__")
 IMPORT_THE_PIPELINES = """
 import sys
 sys.path.insert(0, "site")
-import preprocessor.pipeline, serving.batch, churncore.tables.bigquery
+import preprocessor.pipeline, serving.batch.pipeline, churncore.io.tables.bigquery
 assert all("site" in m.__file__.split("/") for m in (preprocessor, serving, churncore))
 """
 
@@ -72,13 +73,11 @@ def test_both_jobs_stage_with_a_package_that_installs(trained, bucket, tmp_path,
 
 def test_every_bundle_may_run_twice(trained, tmp_path):
     twice = ["--runner=FnApiRunner", "--direct_runner_bundle_repeat=1"]
-    summary = jobs.preprocess(load_config(trained / "config.yaml", [f"output={tmp_path}"]), twice)
+    summary = preprocess_job(load_config(trained / "config.yaml", [f"output={tmp_path}"]), twice)
     assert summary.rows == 6000
     assert len(list(tmp_path.glob("data/*/*.tfrecord"))) == 3
     output = tmp_path / "p.csv"
-    jobs.predict(
-        str(trained / "out"), str(trained / "customers.csv"), str(output), Request(), twice
-    )
+    predict_job(str(trained / "out"), str(trained / "customers.csv"), str(output), Request(), twice)
     assert pd.read_csv(output).equals(pd.read_csv(trained / "out/predictions.csv"))
 
 
@@ -154,6 +153,6 @@ def test_a_staged_job_without_public_addresses_asks_for_private_ones(trained, bu
 def test_a_local_path_for_remote_workers_and_a_mistyped_option_are_refused(trained):
     config = load_config(trained / "config.yaml")
     with pytest.raises(ChurncastError, match="workers cannot reach it"):
-        jobs.preprocess(config, ["--runner=DataflowRunner"])
+        preprocess_job(config, ["--runner=DataflowRunner"])
     with pytest.raises(ChurncastError, match="--horizon is not an argument"):
-        jobs.preprocess(config, ["--horizon", "30"])
+        preprocess_job(config, ["--horizon", "30"])

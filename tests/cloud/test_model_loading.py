@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 
-from churncore import storage
 from churncore.errors import ChurncastError
-from serving.network import load_saved
+from churncore.io import storage
+from serving.models.saved_model import load_saved
 
 SAMPLE = Path(__file__).parents[1] / "formats/2/model"
 FILES = ["saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001"]

@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from churncore import storage
-from churncore.drafts import Draft, drafting, withdraw, write_whole
 from churncore.errors import ChurncastError
-from churncore.tables.sources import source_files
+from churncore.io import storage
+from churncore.io.atomic import AtomicWrite, atomic_write, delete_published, write_atomically
+from churncore.io.tables.reading import source_files
 
 DATA = ["dt=1/x.csv", "dt=2/x.csv", "dt=3/hour=0/x.csv", "dt=3/x.csv", "top.csv"]
 NOT_DATA = [".x.csv.draft-0123abcd/x.csv", "dt=1/_SUCCESS"]
@@ -63,8 +63,8 @@ def test_deleting_a_folder_takes_all_below_it_and_spares_a_longer_name(bucket):
 
 
 def test_no_draft_stays_in_a_bucket(bucket):
-    storage.write_text(Draft(f"{bucket}/p.csv").file, "a killed run's customers")
-    with drafting(f"{bucket}/p.csv") as draft:
+    storage.write_text(AtomicWrite(f"{bucket}/p.csv").file, "a killed run's customers")
+    with atomic_write(f"{bucket}/p.csv") as draft:
         storage.write_text(f"{draft.folder}/parts/0", "a worker's customers")
         storage.write_text(draft.file, "whole")
         draft.publish_file()
@@ -72,16 +72,16 @@ def test_no_draft_stays_in_a_bucket(bucket):
 
 
 def test_a_write_spares_the_draft_of_another_file(bucket):
-    other = Draft(f"{bucket}/other.csv")
+    other = AtomicWrite(f"{bucket}/other.csv")
     storage.write_text(other.file, "in progress")
-    write_whole(f"{bucket}/p.csv", "whole")
+    write_atomically(f"{bucket}/p.csv", "whole")
     assert storage.read_text(other.file) == "in progress"
 
 
 def test_withdrawing_from_a_bucket_leaves_only_the_users_files(bucket):
-    with drafting(f"{bucket}/backtest") as draft:
+    with atomic_write(f"{bucket}/backtest") as draft:
         storage.write_text(f"{draft.folder}/saved/a", "ours")
         draft.publish_folder(["saved/a"], "saved/a")
     storage.write_text(f"{bucket}/backtest/saved/notes", "mine")
-    withdraw(f"{bucket}/backtest")
+    delete_published(f"{bucket}/backtest")
     assert storage.files_in(bucket) == ["backtest/saved/notes"]

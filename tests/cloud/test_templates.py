@@ -11,11 +11,12 @@ import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
-from churncast import jobs
-from churncore.config_file import load_config
-from churncore.manifest import read_summary
-from churncore.request import Request
-from churncore.tables import bigquery
+from churncast.jobs.predict import predict as predict_job
+from churncast.jobs.preprocess import preprocess as preprocess_job
+from churncore.artifacts.manifest import read_summary
+from churncore.config.loading import load_config
+from churncore.config.request import Request
+from churncore.io.tables import bigquery
 
 STAGE = ["--runner=FnApiRunner", "--template_location=unused"]
 
@@ -42,7 +43,7 @@ def test_each_launch_reads_the_table_anew_and_writes_its_own_result(
 ):
     source, output = upload(simulated(300), "growing"), "bq://test-project.shop.daily"
     with staging() as launch:
-        jobs.predict(str(trained / "out"), source, output, Request(), STAGE, overwrite=True)
+        predict_job(str(trained / "out"), source, output, Request(), STAGE, overwrite=True)
     launch()
     assert warehouse.get_table("shop.daily").num_rows == 300
     upload(simulated(200, seed=1), "growing")
@@ -58,10 +59,10 @@ def test_each_launch_lists_the_files_anew(request, tmp_path, job, file):
     rows[::2].to_csv(source / "a.csv", index=False)
     config = load_config(folder / "config.yaml", [f"data.source={source}", f"output={tmp_path}/o"])
     with staging() as preprocess:
-        jobs.preprocess(config, STAGE)
+        preprocess_job(config, STAGE)
     with staging() as predict:
         places = str(folder / "out"), str(source), str(tmp_path / "p.csv")
-        jobs.predict(*places, Request(), STAGE, customers=config.data.customers)
+        predict_job(*places, Request(), STAGE, customers=config.data.customers)
     rows[1::2].to_csv(source / "b.csv", index=False)
     preprocess()
     predict()

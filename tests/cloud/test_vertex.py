@@ -20,10 +20,10 @@ from google.cloud import aiplatform_v1 as api
 from google.longrunning import operations_pb2
 from typer.testing import CliRunner
 
-from churncast.cli import app
-from churncore import storage
+from churncast.cli.app import app
+from churncore.artifacts.manifest import read_manifest
 from churncore.errors import ChurncastError
-from churncore.manifest import read_manifest
+from churncore.io import storage
 
 PARENT = "projects/test-project/locations/us-central1"
 

@@ -7,13 +7,15 @@ import pandas as pd
 import pytest
 
 import churncast
-from churncast import jobs
-from churncast.tuning import tune
-from churncore import storage
-from churncore.config_file import load_config
+from churncast.jobs.predict import predict as predict_job
+from churncast.jobs.preprocess import preprocess as preprocess_job
+from churncast.jobs.run import run as run_job
+from churncast.jobs.tune import tune
+from churncore.config.loading import load_config
+from churncore.config.request import Request
 from churncore.errors import ChurncastError
-from churncore.request import Request
-from churncore.tables import bigquery
+from churncore.io import storage
+from churncore.io.tables import bigquery
 
 DATES = {"start": "start_date", "end": "end_date", "active": "active"}
 TIMES = {"id": "id", "durations": {"duration": "tenure", "event": "gone"}}
@@ -35,7 +37,7 @@ def test_from_bigquery_through_a_bucket_to_bigquery_as_on_a_laptop(
     output = "bq://test-project.shop.scores"
     changes = [f"data.source={customers}", f"output={bucket}", f"predictions={output}"]
     config = load_config(trained / "config.yaml", changes)
-    run = jobs.run(config)
+    run = run_job(config)
 
     expected = pd.read_csv(trained / "out/predictions.csv")
     found = rows_of(warehouse, "scores").sort_values("customer_id", ignore_index=True)
@@ -56,10 +58,10 @@ def test_from_bigquery_through_a_bucket_to_bigquery_as_on_a_laptop(
     assert not [name for name in files if "draft" in name]
 
     with pytest.raises(ChurncastError, match="scores exists"):
-        jobs.run(config)
-    jobs.predict(bucket, f"{bucket}/data/test", output, Request(), overwrite=True)
+        run_job(config)
+    predict_job(bucket, f"{bucket}/data/test", output, Request(), overwrite=True)
     assert len(rows_of(warehouse, "scores")) == run.summary.splits["test"].rows
-    jobs.predict(bucket, f"{bucket}/data/test", f"{output}_2", Request(horizons=[0.5]))
+    predict_job(bucket, f"{bucket}/data/test", f"{output}_2", Request(horizons=[0.5]))
     assert "churn_0_5" in rows_of(warehouse, "scores_2")
 
 
@@ -76,7 +78,7 @@ def test_a_query_runs_once_with_its_values_as_parameters(customers, warehouse, c
     before = len(
         list(warehouse.list_tables(warehouse.create_dataset("churncast_us", exists_ok=True)))
     )
-    run = jobs.run(config_for(None, data, training={"epochs": 1}))
+    run = run_job(config_for(None, data, training={"epochs": 1}))
     recent = rows_of(warehouse, "customers").start_date.astype(str) >= "2025-01-01"
     assert run.summary.rows == len(pd.read_csv(run.predictions)) == recent.sum()
     assert len(list(warehouse.list_tables("churncast_us"))) == before + 1
@@ -103,7 +105,7 @@ def test_bigquerys_types_and_nulls_work_and_nested_columns_are_left_out(warehous
         FROM UNNEST(GENERATE_ARRAY(1, 200)) AS n"""
     ).result()
     data = {"id": "id", "subscriptions": {"start": "began", "end": "ended"}}
-    summary = jobs.preprocess(config_for("bq://test-project.shop.typed", data))
+    summary = preprocess_job(config_for("bq://test-project.shop.typed", data))
     assert (summary.rows, summary.events, str(summary.as_of)) == (200, 100, "2024-07-29")
     assert summary.left_out["tags"] == summary.left_out["address"] == "it is nested or repeated"
     fee = summary.statistics.numbers["fee"]
@@ -125,7 +127,7 @@ def test_the_google_analytics_example(warehouse, tmp_path):
         FROM UNNEST(GENERATE_ARRAY(1, 500)) AS n"""
     ).result()
     example = Path(__file__).parents[2] / "configs/google_analytics.yaml"
-    run = jobs.run(load_config(example, [f"output={tmp_path}", "training.epochs=2"]))
+    run = run_job(load_config(example, [f"output={tmp_path}", "training.epochs=2"]))
     assert (run.summary.rows, run.summary.dropped, len(run.summary.features)) == (400, {}, 6)
     # The made-up stays are uniform on 500 days.
     assert pd.read_csv(run.predictions).survival_120.mean() == pytest.approx(
@@ -143,7 +145,7 @@ def test_files_configs_studies_and_models_in_a_bucket(trained, bucket):
     assert again.trials == first.trials
     assert load_config(first.config).output == f"{bucket}/out"
     churncast.load(first.model).save(f"{bucket}/copy")
-    jobs.predict(f"{bucket}/copy", f"{bucket}/customers.csv", f"{bucket}/p.csv.gz", Request())
+    predict_job(f"{bucket}/copy", f"{bucket}/customers.csv", f"{bucket}/p.csv.gz", Request())
     assert len(storage.read_text(f"{bucket}/p.csv.gz").splitlines()) == 6001
 
 
@@ -163,7 +165,7 @@ def test_each_mistake_gets_one_message_and_writes_nothing(
     warehouse, config_for, tmp_path, data, settings, message
 ):
     with pytest.raises(ChurncastError, match=message):
-        jobs.run(config_for(None, TIMES | {"source": None} | data, **settings))
+        run_job(config_for(None, TIMES | {"source": None} | data, **settings))
     assert not list(tmp_path.iterdir())
 
 
@@ -174,7 +176,7 @@ def test_each_mistake_gets_one_message_and_writes_nothing(
 def test_missing_credentials_and_denied_permission(config_for, monkeypatch, variable, source):
     monkeypatch.delenv(variable, raising=False)
     with pytest.raises(ChurncastError, match="No Google Cloud credentials"):
-        jobs.preprocess(config_for(source, TIMES))
+        preprocess_job(config_for(source, TIMES))
 
     class Denying(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -188,5 +190,5 @@ def test_missing_credentials_and_denied_permission(config_for, monkeypatch, vari
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv(variable, f"http://127.0.0.1:{server.server_port}")
         with pytest.raises(ChurncastError, match="Access Denied"):
-            jobs.preprocess(config_for(source, TIMES))
+            preprocess_job(config_for(source, TIMES))
         server.shutdown()

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 import churncast
-from churncast.frames import as_part
 from churncore.config import Columns, Settings
 from churncore.errors import ChurncastError
-from churncore.tables.joined import Lookup
-from preprocessor.steps import prepare
+from churncore.io.frames import as_part
+from churncore.io.tables.join import Lookup
+from preprocessor.in_memory import prepare
 from tests.businesses import AS_OF, DATES, TODAY, business, recent_logins, shop
 
 LOG = {"transactions": {"time": "date", "amount": "amount", "window": 60}}
@@ -133,9 +133,38 @@ def test_starts_that_are_booked_ahead_do_not_move_as_of(furthest):
 def test_ends_that_are_scheduled_do_not_move_as_of():
     table = business()
     left = table.end.count()
-    table.loc[table.index[table.end.isna()][:40], "end"] = TODAY + days(np.arange(40) % 27 + 1)
+    table.loc[table.index[table.end.isna()][:40], "end"] = TODAY + days(
+        np.arange(40) ** 2 // 60 + 1
+    )
     summary = summary_of(table)
     assert (summary.as_of, summary.events) == (AS_OF, left)
+
+
+def with_notice(table, notice, seed=0):
+    """The export as it stood 100 days before, when each leaver's end was known `notice` ahead."""
+    day = TODAY - days(100)
+    table = table[table.start <= day].drop(columns="risk")
+    known = table.end - days(notice(np.random.default_rng(seed), len(table))) <= day
+    leavers = table.end.between(day + days(1), day + days(90)).sum()
+    return table.assign(end=table.end.where(known)), day.date(), leavers
+
+
+@pytest.mark.parametrize(
+    "notice", [lambda _, rows: np.full(rows, 30), lambda random, rows: random.integers(0, 60, rows)]
+)
+def test_scheduled_ends_are_not_counted_twice_in_the_total(notice):
+    # About 1,200 leave, so chance moves the ratio by 3%. Counting twice would add a third.
+    table, day, leavers = with_notice(business(20_000), notice)
+    model = churncast.fit(table, id="id", as_of=day, horizons=[90], model={"members": 1}, **DATES)
+    assert model.predict(table, as_of=day).churn_90.sum() == pytest.approx(leavers, rel=0.1)
+
+
+@pytest.mark.parametrize("length", [14, 28])
+def test_a_pause_in_sales_does_not_turn_leavers_into_scheduled_ends(length):
+    table = business(20_000)
+    table = table[table.start <= TODAY - days(length)]
+    summary = summary_of(table)
+    assert (summary.as_of, summary.events) == (AS_OF, table.end.count())
 
 
 def test_a_business_that_has_stopped_selling_keeps_its_latest_date():
@@ -191,7 +220,9 @@ def test_a_quantity_stays_one_and_a_postcode_is_known_by_its_name():
     assert (kinds["age"], kinds["ZipCode"]) == ("number", "category")
 
 
-@pytest.mark.parametrize("name", ["censored", "is_active", "Retained", "rightCensored"])
+@pytest.mark.parametrize(
+    "name", ["censored", "is_active", "Retained", "rightCensored", "still_here"]
+)
 def test_a_flag_for_staying_is_not_taken_for_leaving(name):
     table = pd.DataFrame({"id": range(90), "t": range(90), name: [True, True, False] * 30})
     durations = {"duration": "t", "event": name}

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 
-from churncast import jobs
-from churncore.draws import draws
+from churncast.jobs.preprocess import preprocess as preprocess_job
+from churncore.artifacts.manifest import SPLITS
 from churncore.errors import ChurncastError
-from churncore.manifest import SPLITS
+from churncore.splits.id_hashing import hash_ids
 
 DATA = {"id": "customer_id", "subscriptions": {"start": "start_date", "end": "end_date"}}
 TIMES = {"id": "id", "durations": {"duration": "tenure", "event": "left"}}
@@ -33,7 +33,7 @@ def test_every_row_is_in_one_split_with_the_rest_of_its_customer(
     config = config_for(
         save(pa.concat_tables([table, simulated(500, 1)]), tmp_path / "c.csv"), DATA
     )
-    summary = jobs.preprocess(config)
+    summary = preprocess_job(config)
     found = [ids_in(config.output, split) for split in SPLITS[:3]]
     assert [len(ids) for ids in found] == [summary.splits[split].rows for split in SPLITS[:3]]
     assert sum(map(len, found)) == summary.rows == 2500
@@ -57,14 +57,14 @@ def test_the_result_does_not_depend_on_how_the_table_is_stored(
         "table": {"decimals"},
         "splits": {s: {"files"} for s in SPLITS[:3]},
     }
-    one, other = (jobs.preprocess(config_for(s, DATA)).model_dump(exclude=skipped) for s in sources)
+    one, other = (preprocess_job(config_for(s, DATA)).model_dump(exclude=skipped) for s in sources)
     assert one == other
     assert len(ids_in(tmp_path / "out", "test")) == other["splits"]["test"]["rows"]
 
 
 def test_statistics_come_from_the_training_split_alone(tmp_path, save, config_for):
     ids = pa.array(map(str, range(2000)))
-    trained, number = draws(ids, 0) < 0.7, np.arange(2000)
+    trained, number = hash_ids(ids, 0) < 0.7, np.arange(2000)
     columns = {
         "id": ids,
         "tenure": number % 7 + np.where(trained, 0, 100),
@@ -72,7 +72,7 @@ def test_statistics_come_from_the_training_split_alone(tmp_path, save, config_fo
         "fee": np.where(trained, number % 3, 999),
         "plan": np.where(trained, np.array(list("abcde"))[number % 5], "secret"),
     }
-    summary = jobs.preprocess(config_for(save(pa.table(columns), tmp_path / "c.csv"), TIMES))
+    summary = preprocess_job(config_for(save(pa.table(columns), tmp_path / "c.csv"), TIMES))
     assert summary.statistics.numbers["fee"].quantiles[-1] == 2
     assert set(summary.statistics.categories["plan"]) == set("abcde")
     assert summary.intervals[-1] == 6
@@ -83,14 +83,14 @@ def test_bad_rows_go_to_a_file_and_too_many_leave_the_last_good_records(tmp_path
     source = tmp_path / "c.csv"
     source.write_text(good + "x,-1,0\ny,,1\n")
     config = config_for(source, TIMES)
-    assert jobs.preprocess(config).dropped == {"negative duration": 1, "missing duration": 1}
+    assert preprocess_job(config).dropped == {"negative duration": 1, "missing duration": 1}
     listed = list(csv.reader((tmp_path / "out/set_aside.csv").read_text().splitlines()))
     assert listed[1] == ["negative duration", f"{source}, line 302", "x", "-1", "0"]
 
     before = {path: path.read_bytes() for path in (tmp_path / "out/data").rglob("*.*")}
     source.write_text(good + "x,-1,0\n" * 4)
     with pytest.raises(ChurncastError, match=r"(?s)^4 of 304 rows are bad.*set_aside.csv.$"):
-        jobs.preprocess(config)
+        preprocess_job(config)
     assert {path: path.read_bytes() for path in (tmp_path / "out/data").rglob("*.*")} == before
     assert not list(tmp_path.rglob("*draft*"))
     assert len((tmp_path / "out/set_aside.csv").read_text().splitlines()) == 5
@@ -103,6 +103,6 @@ def test_files_that_differ_in_their_columns_and_types(tmp_path, save, config_for
     save(pa.table({"id": row, **shared, "fee": pa.nulls(200)}), tmp_path / "in/a.parquet")
     other = {"id": [f"c{n}" for n in row], **shared, "fee": row % 3, "new": row % 5}
     save(pa.table(other), tmp_path / "in/b.parquet")
-    summary = jobs.preprocess(config_for(tmp_path / "in", TIMES))
+    summary = preprocess_job(config_for(tmp_path / "in", TIMES))
     assert [(f.name, f.kind) for f in summary.table.features] == [("fee", "number")]
     assert summary.left_out["new"].endswith("a.parquet does not have it")

@@ -6,8 +6,8 @@ import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from churncast import jobs
-from churncore.config_file import load_config
+from churncast.jobs.train import train as train_job
+from churncore.config.loading import load_config
 from churncore.errors import ChurncastError
 from trainer import task
 
@@ -44,14 +44,14 @@ def test_settings_are_taken_and_each_epoch_is_logged_for_tensorboard(trained, tm
 
 def test_records_made_under_other_settings_are_refused(copy):
     with pytest.raises(ChurncastError, match=r"split.test was the default and is now 0.3"):
-        jobs.train(load_config(copy / "config.yaml", ["split.test=0.3"]))
+        train_job(load_config(copy / "config.yaml", ["split.test=0.3"]))
 
 
 def test_records_of_a_newer_format_are_refused(copy):
     path = copy / "out/data/summary.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(ChurncastError, match=r"format version 99.*Upgrade churncast"):
-        jobs.train(load_config(copy / "config.yaml"))
+        train_job(load_config(copy / "config.yaml"))
 
 
 @pytest.mark.parametrize("kept", [0, 5000])
@@ -60,7 +60,7 @@ def test_a_cut_record_file_is_refused_and_the_last_model_stays(copy, kept):
     shard.write_bytes(shard.read_bytes()[:kept])
     before = weights(copy / "out")
     with pytest.raises(ChurncastError, match="damaged or cut short"):
-        jobs.train(load_config(copy / "config.yaml"))
+        train_job(load_config(copy / "config.yaml"))
     np.testing.assert_array_equal(weights(copy / "out"), before)
 
 
@@ -69,9 +69,9 @@ def test_a_logs_backtest_goes_once_a_model_of_other_records_is_written(copy, sho
     (copy / "out/model/.churncast-files.json").rename(copy / "inventory")
     config = load_config(copy / "config.yaml", ["training.epochs=1"])
     with pytest.raises(ChurncastError, match="not written by churncast"):
-        jobs.train(config)
+        train_job(config)
     assert (backtest / "manifest.json").is_file()
 
     (copy / "inventory").rename(copy / "out/model/.churncast-files.json")
-    jobs.train(config)
+    train_job(config)
     assert not backtest.exists()

@@ -1,0 +1,1 @@
+"""The command line: its arguments and its printed results."""

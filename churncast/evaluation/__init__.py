@@ -1,0 +1,1 @@
+"""Evaluating a trained model against observed outcomes, baselines and other models."""

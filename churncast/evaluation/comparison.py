@@ -1,0 +1,253 @@
+"""`churncast compare`: a paired comparison of two models on the same labelled examples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncast.decisions.bootstrap import Estimate, estimate
+from churncast.decisions.calibration import brier_replicates
+from churncast.decisions.ranking import (
+    CAP,
+    TOP,
+    area,
+    captured,
+    precision,
+    recall_under,
+    replicates,
+    separation,
+)
+from churncast.decisions.rules import Costs, gain_replicates
+from churncast.decisions.scores import Scores
+from churncast.evaluation.horizon_labels import MOST_MOMENTS, Cohort, HorizonLabels
+from churncast.evaluation.horizon_scores import (
+    FEWEST_OF_A_CLASS,
+    can_be_judged,
+    top_decile_threshold,
+)
+from churncast.opening import checked_horizon, opened
+from churncore.arrays import Floats
+from churncore.artifacts.manifest import Manifest, model_at
+from churncore.config.request import Request
+from churncore.console import note
+from churncore.errors import ChurncastError
+from churncore.feature_sources.inputs import Source
+from churncore.outcomes.observations import Observations
+from churncore.outcomes.schema import Schema, Stored
+from churncore.survival.curves import Curves
+from churncore.survival.predictor import Predictor, curves_of
+from serving.inputs.observations import observe_table
+from serving.models.loading import load_predictor
+
+
+class Paired(Stored):
+    """One metric for both models. `difference` is the challenger's minus the champion's."""
+
+    champion: float
+    challenger: float
+    difference: Estimate
+    better: str | None
+    """The winner, or None if the interval includes 0 or the metric has no better direction."""
+
+
+class Comparison(Stored):
+    """The result of `churncast compare` at one horizon."""
+
+    horizon: float
+    cases: int
+    """The number of labelled examples."""
+    churned: int
+    overlap: float
+    """The share of the champion's contacts that the challenger also makes."""
+    layers: dict[str, dict[str, Paired]]
+    """The metrics by group (ranking, calibration, decision, portfolio) and then by name."""
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    """An input's usable rows with their outcomes, and one model's survival curves for them."""
+
+    customers: Observations
+    curves: Curves
+    schema: Schema
+    keys: pa.Array
+    """A key for each row that is the same whichever model read the input."""
+
+    def cases(self, horizon: float) -> HorizonLabels:
+        """The labelled examples whose outcome at this horizon is known."""
+        return Cohort.of(self.customers, self.schema).cases(horizon)
+
+    def among(self, keys: pa.Array) -> "FollowUp":
+        """The rows that have these keys, in the order of the keys."""
+        rows = pc.index_in(keys, self.keys).drop_null().to_numpy()
+        return replace(
+            self,
+            customers=self.customers.take(rows),
+            curves=self.curves.take(rows),
+            keys=self.keys.take(rows),
+        )
+
+
+def follow(predictor: Predictor, source: Source, request: Request, horizon: float) -> FollowUp:
+    """Read an input with its outcomes, and predict a survival curve for each usable row.
+
+    For a transaction log, snapshots are taken at its end and at multiples of `horizon` before it.
+    """
+    back = [0, *(round(np.ceil(horizon)) * (1 + step) for step in range(MOST_MOMENTS))]
+    with opened(source, predictor.manifest.table, request, back) as table:
+        customers, reasons = observe_table(table, labelled=True)
+    usable = np.asarray(reasons.is_null())
+    customers = customers.where(usable)
+    keys = table.schema.feature_source.row_keys(customers, np.flatnonzero(usable))
+    return FollowUp(customers, curves_of(predictor, customers), table.schema, keys)
+
+
+def after_training(
+    examples: HorizonLabels, now: Schema, manifests: list[Manifest]
+) -> HorizonLabels:
+    """Keep the examples whose moment is no earlier than the as-of date of any of the models.
+
+    Args:
+        examples: The labelled examples of an input.
+        now: That input's schema, which has its as-of date.
+        manifests: The models' manifests.
+
+    Returns:
+        The examples that no model could have been trained on, or all of them if there are no dates.
+    """
+    trained = [manifest.table.as_of for manifest in manifests if manifest.table.as_of]
+    return (
+        examples.where(examples.ago <= (now.as_of - max(trained)).days)
+        if now.as_of and trained
+        else examples
+    )
+
+
+def compare(
+    models: tuple[str, str],
+    source: str,
+    customers: str | None,
+    request: Request,
+    horizon: float | None = None,
+    costs: Costs | None = None,
+) -> Comparison:
+    """Compare two saved models on an input that has outcomes.
+
+    If the input has enough outcomes from after both trainings, only those are used.
+
+    Args:
+        models: The champion's folder and the challenger's.
+        source: The location of the input.
+        customers: The location of a table of customer attributes to join to it, if any.
+        request: How to read the input, such as its as-of date.
+        horizon: The horizon to compare at, in the models' unit of time. Default: the champion's
+            first.
+        costs: The economics of a contact. See `compare_scores`.
+
+    Raises:
+        ChurncastError: The models take different kinds of input, the horizon is beyond their data,
+            or the input has too few leavers or stayers.
+    """
+    folders, manifests = zip(*map(model_at, models), strict=True)
+    kinds = {(manifest.table.kind, manifest.table.columns.unit) for manifest in manifests}
+    if len(kinds) > 1:
+        raise ChurncastError(
+            "The models were trained on different kinds of input, or units of time."
+        )
+    for manifest in manifests:
+        horizon = checked_horizon(horizon, manifest, "--horizon")
+    assert horizon is not None
+    tables = Source.at(source, customers, manifests[0].table, None)
+
+    first = follow(load_predictor(folders[0], manifests[0]), tables, request, horizon)
+    request = request.model_copy(update={"as_of": first.schema.as_of})
+    second = follow(load_predictor(folders[1], manifests[1]), tables, request, horizon)
+    second = second.among(first.keys)
+    first = first.among(second.keys)
+    if first.schema.as_of:
+        note(f"The data is as of {first.schema.as_of}.")
+    examples = first.cases(horizon)
+    later = after_training(examples, first.schema, list(manifests))
+    if first.schema.as_of and can_be_judged(later.scored(later.weight)):
+        examples = later
+    else:
+        note(
+            "The figures flatter a model that was trained on these outcomes. Use later or "
+            "held-out data."
+        )
+    both = [
+        examples.scored(examples.risk(follow_up.curves, follow_up.schema))
+        for follow_up in (first, second)
+    ]
+    if not can_be_judged(both[0]):
+        raise ChurncastError(
+            f"{source}: of {len(examples):,} cases at the horizon {horizon:g}, "
+            f"{examples.churned.sum():,} churned. A comparison needs at least "
+            f"{FEWEST_OF_A_CLASS} of each outcome."
+        )
+    return compare_scores(both[0], both[1], horizon, costs)
+
+
+def compare_scores(
+    champion: Scores, challenger: Scores, horizon: float, costs: Costs | None
+) -> Comparison:
+    """Compare two models' scores for the same examples, with paired bootstrap intervals.
+
+    With `costs`, each model contacts the customers at or above the cost threshold. Without them,
+    each contacts its own riskiest tenth.
+    """
+
+    def paired(metric: Callable[[Scores], Floats], good: int = 1) -> Paired:
+        """`good` is 1 if a higher metric is better, -1 if a lower one is, and 0 if neither."""
+        old, new = metric(champion), metric(challenger)
+        gap = estimate(new - old)
+        better = None
+        if good and gap.low > 0:
+            better = "challenger" if good > 0 else "champion"
+        elif good and gap.high < 0:
+            better = "champion" if good > 0 else "challenger"
+        return Paired(champion=old[0], challenger=new[0], difference=gap, better=better)
+
+    def threshold(scores: Scores) -> float:
+        return costs.threshold if costs else top_decile_threshold(scores.score)
+
+    def contacted(among: Floats) -> Callable[[Scores], Floats]:
+        return lambda scores: scores.resampling.mean(scores.score >= threshold(scores), among)
+
+    weight, churned = champion.weight, champion.outcome
+    layers = {
+        "ranking": {
+            "ROC-AUC": paired(lambda scores: replicates(scores, area)),
+            "KS": paired(lambda scores: replicates(scores, separation)),
+            "PR-AUC": paired(lambda scores: replicates(scores, precision)),
+            "capture in the top tenth": paired(
+                lambda c: replicates(c, lambda roc: captured(roc, TOP))
+            ),
+            f"recall at {CAP:.0%} FPR": paired(
+                lambda c: replicates(c, lambda roc: recall_under(roc, CAP))
+            ),
+        },
+        "calibration": {
+            "Brier score": paired(brier_replicates, -1),
+            "predicted less observed": paired(
+                lambda c: c.resampling.mean(c.score - churned, weight), 0
+            ),
+        },
+        "decision": {
+            "leavers contacted": paired(contacted(weight * churned), 0 if costs else 1),
+            "stayers contacted": paired(contacted(weight * ~churned), 0 if costs else -1),
+        },
+        "portfolio": {"contact rate": paired(contacted(weight), 0)},
+    }
+    if costs:
+        gains = paired(lambda scores: gain_replicates(scores, threshold(scores), costs))
+        layers["portfolio"]["gain for each customer"] = gains
+    by_champion, by_challenger = (
+        scores.score >= threshold(scores) for scores in (champion, challenger)
+    )
+    overlap = float(by_challenger[by_champion].mean()) if by_champion.any() else 0.0
+    return Comparison(
+        horizon=horizon, cases=len(weight), churned=churned.sum(), overlap=overlap, layers=layers
+    )

@@ -1,0 +1,51 @@
+"""Permutation importance: how much worse the likelihood gets when a feature is shuffled."""
+
+import numpy as np
+
+from churncore.execution.parallel import ordered_map
+from churncore.outcomes.observations import Observations
+from churncore.outcomes.schema import Feature
+from churncore.survival.labels import build_labels
+from churncore.survival.metrics import negative_log_likelihoods
+from churncore.survival.predictor import EncodedFeatures, Predictor
+
+_MOST_ROWS, _FEWEST_ROWS, _SCORED_IN_ALL = 20_000, 2_000, 400_000
+
+
+def permutation_importance(
+    predictor: Predictor, customers: Observations, seed: int
+) -> dict[str, float]:
+    """Measure how much shuffling each feature raises the mean negative log-likelihood.
+
+    Args:
+        predictor: The trained model.
+        customers: Held-out observations. A small set is repeated, so that each row is shuffled
+            several times, and a very large one is sampled.
+        seed: The seed of the sampling and shuffling.
+
+    Returns:
+        The rise in loss by feature name, the largest first.
+    """
+    features, grid = predictor.manifest.table.features, predictor.manifest.intervals
+    size = int(np.clip(_SCORED_IN_ALL // max(len(features), 1), _FEWEST_ROWS, _MOST_ROWS))
+    random = np.random.default_rng(seed)
+    order = random.permutation(len(customers))
+    picks = order[:size] if size < len(order) else np.tile(order, min(size // len(order), 10))
+    sample = customers.take(picks)
+    inputs, donors = predictor.encode(sample), random.permutation(len(picks))
+    labels = build_labels(sample.entry, sample.duration, sample.event, grid)
+
+    def loss(inputs: EncodedFeatures) -> float:
+        return float(negative_log_likelihoods(labels, predictor.log_survival(inputs).T).mean())
+
+    def shuffled_loss(feature: Feature) -> float:
+        return loss(inputs.changed(predictor.manifest, feature, lambda column: column[donors]))
+
+    original_loss = loss(inputs)
+    losses = zip(features, ordered_map(shuffled_loss, features), strict=True)
+    return dict(
+        sorted(
+            ((f.name, shuffled - original_loss) for f, shuffled in losses),
+            key=lambda pair: -pair[1],
+        )
+    )

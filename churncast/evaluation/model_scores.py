@@ -1,0 +1,260 @@
+"""Evaluating a model on its test split, which produces `metrics.json`.
+
+It holds the scores of the survival curves and, at each horizon, the ranking, calibration and
+decision scores.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from churncast.decisions.binning import Information, information_value
+from churncast.decisions.ranking import CAP
+from churncast.decisions.rules import Costs
+from churncast.evaluation.baselines import Baselines, clock_at, codes_among
+from churncast.evaluation.curve_scores import CurveScores, score_curves
+from churncast.evaluation.horizon_labels import Cohort, HorizonLabels
+from churncast.evaluation.horizon_scores import (
+    CalibrationScores,
+    DecisionScores,
+    RankingScores,
+    Slicing,
+    can_be_judged,
+    score_calibration,
+    score_decision_rules,
+    score_ranking,
+)
+from churncast.evaluation.importance import permutation_importance
+from churncore.arrays import Floats, Ints
+from churncore.artifacts.manifest import Manifest
+from churncore.console import progress
+from churncore.errors import ChurncastError, suggestion
+from churncore.execution.parallel import ordered_map
+from churncore.outcomes.observations import Observations, concatenate
+from churncore.outcomes.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Feature
+from churncore.survival.curves import Curves
+from churncore.survival.predictor import Predictor, curves_of
+
+METRICS = "metrics.json"
+_SEGMENTS, _VALUES_IN_A_SEGMENT, _BANDS = 2, 12, 4
+_HorizonScores = tuple[RankingScores, CalibrationScores, DecisionScores | None]
+
+
+class Metrics(CurveScores):
+    """The contents of `metrics.json`.
+
+    `ranking`, `calibration` and `decision` are keyed by horizon, written as in the prediction
+    columns ("30" for `churn_30`). A horizon with too few labelled examples is absent.
+    """
+
+    model: str
+    """The identity of the model that was scored."""
+    importance: dict[str, float]
+    """Permutation importance on the validation split, so that acting on it leaves the test fair."""
+    information_value: dict[str, Information]
+    ranking: dict[str, RankingScores]
+    calibration: dict[str, CalibrationScores]
+    decision: dict[str, DecisionScores]
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    """The config's settings for an evaluation.
+
+    Attributes:
+        seed: The seed of the permutation importance.
+        segments: The categorical features to break scores down by, or None to choose them.
+        cap: The highest false-positive rate for recall and its decision rule, or None for 5%.
+        costs: The economics of a contact. Without them, no cost-based rule is evaluated.
+    """
+
+    seed: int
+    segments: Sequence[str] | None = None
+    cap: float | None = None
+    costs: Costs | None = None
+
+
+@dataclass(frozen=True)
+class _ScoredSplit:
+    """The test split's outcomes and predictions. Its features may be too large to hold."""
+
+    cohort: Cohort
+    log_survival: Floats
+    baseline_inputs: Floats
+    segments: Ints
+
+
+def evaluate(
+    predictor: Predictor,
+    train: Observations,
+    validation: Observations | None,
+    test: Iterable[Observations],
+    questions: EvaluationSettings,
+) -> Metrics:
+    """Evaluate a model on the test split.
+
+    Args:
+        predictor: The trained model.
+        train: A sample of the training split, on which the baselines are fitted.
+        validation: A sample of the validation split, for feature importance and for choosing
+            thresholds. If it is None, both are left out.
+        test: The whole test split, in batches.
+        questions: The config's settings for the evaluation.
+
+    Returns:
+        The contents of `metrics.json`.
+    """
+    manifest, cap = predictor.manifest, CAP if questions.cap is None else questions.cap
+    schema = manifest.table
+    importance = permutation_importance(predictor, validation, questions.seed) if validation else {}
+    segments = choose_segments(manifest, importance, questions.segments)
+    baselines = Baselines(train, manifest)
+    scored = _scored(predictor, test, baselines, segments)
+    curves = Curves.on_grid(manifest.intervals, scored.log_survival)
+    validation_cohort = Cohort.of(validation, schema) if validation else None
+    validation_curves = curves_of(predictor, validation) if validation else curves
+
+    def judge(horizon: float) -> _HorizonScores | None:
+        examples = scored.cohort.cases(horizon)
+        model, decision = examples.scored(examples.risk(curves, schema)), None
+        advance(1, "")
+        if not can_be_judged(model):
+            return None
+        risks = baselines.scores(examples, scored.baseline_inputs)
+        baseline_scores = {name: examples.scored(risk) for name, risk in risks.items()}
+        slicings = _slicings(examples, scored, segments, manifest)
+        if validation_cohort:
+            validation_examples = validation_cohort.cases(horizon)
+            validation_scores = validation_examples.scored(
+                validation_examples.risk(validation_curves, schema)
+            )
+            if can_be_judged(validation_scores):
+                decision = score_decision_rules(validation_scores, model, cap, questions.costs)
+        return (
+            score_ranking(model, baseline_scores, slicings, cap),
+            score_calibration(model, slicings),
+            decision,
+        )
+
+    with progress("Judging", len(manifest.horizons), "horizons") as advance:
+        judged = zip(manifest.horizons, ordered_map(judge, manifest.horizons), strict=True)
+        by_horizon = {f"{horizon:g}": scores for horizon, scores in judged if scores}
+    return Metrics(
+        **dict(score_curves(scored.cohort, scored.log_survival, train, manifest)),
+        model=manifest.identity,
+        importance=importance,
+        information_value=_information(
+            concatenate([train, validation] if validation else [train]), manifest
+        ),
+        ranking={key: scores[0] for key, scores in by_horizon.items()},
+        calibration={key: scores[1] for key, scores in by_horizon.items()},
+        decision={key: scores[2] for key, scores in by_horizon.items() if scores[2]},
+    )
+
+
+def _named(manifest: Manifest, names: Sequence[str]) -> list[Feature]:
+    """The features that a config names as segments. Each must be categorical."""
+    categories = {f.name: f for f in manifest.table.features if f.kind == "category"}
+    if unknown := [name for name in names if name not in categories]:
+        name = unknown[0]
+        hint = suggestion(name, categories) if categories else "The model has none."
+        raise ChurncastError(f"segments: {name!r} is not a category among the features. {hint}")
+    return [categories[name] for name in names]
+
+
+def choose_segments(
+    manifest: Manifest, importance: dict[str, float], asked: Sequence[str] | None
+) -> dict[Feature, list[str]]:
+    """Choose the categorical features to break scores down by.
+
+    Args:
+        manifest: The model's manifest.
+        importance: Each feature's importance by name. It may be empty.
+        asked: The names in the config. If None, the two most important features that have 2 to 12
+            values are chosen.
+
+    Returns:
+        Each chosen feature with up to 12 of its commonest values.
+    """
+    values = {
+        f: list(manifest.statistics.categories.get(f.key, ())) for f in manifest.table.features
+    }
+    short = [
+        feature
+        for feature, categories in values.items()
+        if 1 < len(categories) <= _VALUES_IN_A_SEGMENT
+    ]
+    short.sort(key=lambda feature: -importance.get(feature.name, 0))
+    chosen = short[:_SEGMENTS] if asked is None else _named(manifest, asked)
+    return {feature: values[feature][:_VALUES_IN_A_SEGMENT] for feature in chosen}
+
+
+def _scored(
+    predictor: Predictor,
+    test: Iterable[Observations],
+    baselines: Baselines,
+    segments: dict[Feature, list[str]],
+) -> _ScoredSplit:
+    """Predict each test batch, and keep only what the metrics need of it."""
+
+    def score(observations: Observations) -> tuple[Observations, Floats, Floats, Ints]:
+        codes = [
+            codes_among(observations.batch[feature.key], values)
+            for feature, values in segments.items()
+        ]
+        advance(len(observations), "")
+        return (
+            Observations(observations.batch.select([ID, ENTRY, DURATION, EVENT, CENSOR_TIME])),
+            predictor.log_survival(predictor.encode(observations)),
+            baselines.of_features(observations),
+            np.array(codes, np.int8).reshape(len(segments), len(observations)),
+        )
+
+    with progress("Scoring the test split", None, "rows") as advance:
+        outcomes, logs, baseline_inputs, codes = zip(*ordered_map(score, test), strict=True)
+    cohort = Cohort.of(concatenate(list(outcomes)), predictor.manifest.table)
+    return _ScoredSplit(cohort, np.hstack(logs), np.vstack(baseline_inputs), np.hstack(codes))
+
+
+def _slicings(
+    examples: HorizonLabels,
+    scored: _ScoredSplit,
+    segments: dict[Feature, list[str]],
+    manifest: Manifest,
+) -> dict[str, Slicing]:
+    """Ways to split the examples: by segment, by quartile of tenure or recency, and by period."""
+    schema = manifest.table
+    slicings = {
+        feature.name: Slicing(
+            [*(value or "(missing)" for value in values), "(other)"], codes[examples.rows]
+        )
+        for (feature, values), codes in zip(segments.items(), scored.segments, strict=True)
+    }
+    times = clock_at(examples, scored.baseline_inputs)
+    starts = np.unique(np.quantile(times, np.arange(_BANDS) / _BANDS, method="lower"))
+    names = [f"from {start:.4g}" for start in starts]
+    slicings[schema.churn.clock_column] = Slicing(names, np.digitize(times, starts[1:]))
+    if not np.isnan(examples.ago).any():
+        negated, codes = np.unique(-examples.ago, return_inverse=True)
+        as_of = schema.as_of
+        names = [
+            f"from {as_of + timedelta(days=t)}" if as_of else f"{-t:g} before the end"
+            for t in negated.tolist()
+        ]
+        slicings["period"] = Slicing(names, codes)
+    return slicings
+
+
+def _information(sample: Observations, manifest: Manifest) -> dict[str, Information]:
+    """Each feature's information value for churn, the highest first."""
+    schema = manifest.table
+    sample, churned, others = schema.churn.overall_outcome(sample)
+    columns = {feature.name: feature.key for feature in schema.features} | others
+    if churned.all() or not churned.any():
+        return {}
+    information = ordered_map(
+        lambda key: information_value(sample.batch[key], churned), columns.values()
+    )
+    return dict(sorted(zip(columns, information, strict=True), key=lambda pair: -pair[1].iv))

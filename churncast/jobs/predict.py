@@ -1,0 +1,63 @@
+"""`churncast predict`: a prediction for every row of a table."""
+
+from collections.abc import Sequence
+
+from churncast.promotions.uplift.model import is_promotion_model
+from churncast.promotions.uplift.model import load as load_promotion_model
+from churncore.artifacts.manifest import model_at
+from churncore.config.request import Request
+from churncore.errors import ChurncastError
+from churncore.execution.beam_options import Runner
+from churncore.io.atomic import atomic_write
+from churncore.io.tables.join import joined
+from churncore.io.tables.reading import open_attributes, open_source
+from serving.batch.destinations import Destination
+from serving.batch.job import PredictionJob
+
+
+def predict(
+    model: str,
+    source: str,
+    output: str,
+    request: Request,
+    beam_flags: Sequence[str] = (),
+    overwrite: bool = False,
+    customers: str | None = None,
+) -> None:
+    """Write a prediction for every row of `source` to a file or a BigQuery table.
+
+    Args:
+        model: The folder of a churn model or of a promotion model.
+        source: The table, log or TFRecords to score.
+        output: A .csv, .parquet or .jsonl file, or a `bq://` table.
+        request: The horizons, threshold, as-of date and other prediction options.
+        beam_flags: Beam's own flags. A promotion model cannot use a remote runner.
+        overwrite: Whether to replace a BigQuery table that is already there.
+        customers: The table of attributes, if the model was trained with one.
+    """
+    runner = Runner(tuple(beam_flags))
+    destination = Destination.checked(output, source, runner, runner.option("project"), overwrite)
+    if not is_promotion_model(model):
+        folder, manifest = model_at(model)
+        manifest = request.applied_to(manifest)
+        run_prediction(
+            PredictionJob(folder, manifest, request, source, destination, customers), runner
+        )
+        return
+    if runner.is_remote:
+        raise ChurncastError(
+            "A promotion model is scored in this process, so leave out Beam's flags."
+        )
+    parts = open_source(source, destination.project)
+    promotion = load_promotion_model(model)
+    attributes = open_attributes(customers, promotion.response.id, destination.project)
+    with atomic_write(destination.draft):
+        destination.write(promotion.table(joined(parts, attributes), request).to_batches())
+
+
+def run_prediction(job: PredictionJob, runner: Runner) -> None:
+    """Run a batch prediction job, after checking that the runner's workers can reach its inputs."""
+    runner.refuse_local(job.model, job.source, job.customers)
+    from serving.batch import pipeline as batch
+
+    batch.predict(job, runner)

@@ -1,0 +1,50 @@
+"""Moving the results of an earlier model out of the way, so that none passes for a current one."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from churncast.contact_list.files import CURRENT_LIST, keep_unrecorded_list
+from churncast.evaluation.model_scores import METRICS
+from churncast.jobs.model_results import REPORT
+from churncore.artifacts.manifest import MANIFEST, Folders, Manifest, read_result
+from churncore.artifacts.totals import TOTALS_FILE
+from churncore.config import Config
+from churncore.console import note
+from churncore.io import storage
+from churncore.io.atomic import claim, is_claimed
+
+PREDICTIONS = "predictions.csv"
+OF_A_MODEL = (*CURRENT_LIST, METRICS, TOTALS_FILE, REPORT, PREDICTIONS)
+_PREVIOUS = "previous"
+
+
+@contextmanager
+def replacing_the_model(config: Config) -> Iterator[None]:
+    """Wrap a training, and move the old model's results to `previous` if the model is replaced."""
+    keep_unrecorded_list(config)
+    before = _identity(config.output)
+    try:
+        yield
+    finally:
+        if _identity(config.output) != before:
+            retire(config.output, OF_A_MODEL)
+
+
+def _identity(output: str) -> str | None:
+    """Return the identity of the model in an output folder, or None if it has no model."""
+    manifest = read_result(Manifest, storage.join(Folders.within(output).model, MANIFEST))
+    return manifest.identity if manifest else None
+
+
+def retire(output: str, names: Iterable[str]) -> None:
+    """Move the named files to `output`'s `previous` folder, if churncast wrote them."""
+    stale = [
+        name
+        for name in names
+        if is_claimed(output, name) and storage.is_file(storage.join(output, name))
+    ]
+    folder = storage.join(output, _PREVIOUS)
+    for name in stale:
+        storage.move(storage.join(output, name), claim(folder, name))
+    if stale:
+        note(f"Results that no longer hold were moved to {folder}: {', '.join(stale)}.")

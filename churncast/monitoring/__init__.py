@@ -1,0 +1,1 @@
+"""`churncast monitor`: drift in the customers, the scores and the outcomes."""

@@ -1,0 +1,57 @@
+"""Opening a table or a transaction log as a model's input, in this process and without Beam."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date
+
+from churncore.artifacts.manifest import Manifest
+from churncore.config import Config
+from churncore.config.request import Request
+from churncore.errors import ChurncastError
+from churncore.execution.flow import Flow
+from churncore.feature_sources.inputs import Input, Source
+from churncore.outcomes.schema import Schema
+
+
+@contextmanager
+def opened(
+    source: Source, schema: Schema, request: Request, moments: Sequence[int | date] = (0,)
+) -> Iterator[Input]:
+    """Open a source as a model's input for the length of a `with` block.
+
+    Args:
+        source: The table or log, with any table of attributes.
+        schema: The model's columns and features.
+        request: The as-of date and the formats to read the source with.
+        moments: For a log, when to take snapshots: dates, or days before the as-of date.
+
+    Yields:
+        The input. A log's snapshots are in a temporary folder, which is deleted after the block.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        yield schema.feature_source.open(Flow(), source, request, folder, moments)
+
+
+def request_for(config: Config) -> Request:
+    """Build the request for predicting on a config's own source, with its date and formats.
+
+    A log's unfinished last day is included in the prediction.
+    """
+    data = config.data
+    return Request(as_of=data.as_of, date_format=data.date_format, decimal=data.decimal)
+
+
+def checked_horizon(horizon: float | None, manifest: Manifest, key: str) -> float:
+    """Return `horizon`, or the model's first if it is None, after checking that the data covers it.
+
+    Raises:
+        ChurncastError: The horizon is not above 0, or is past the longest time observed in
+            training. The message calls the setting `key`.
+    """
+    horizon = manifest.horizons[0] if horizon is None else horizon
+    if not 0 < horizon <= (longest := manifest.observed[1]):
+        raise ChurncastError(
+            f"{key} is {horizon:g}, beyond the data. It must be above 0 and at most {longest:g}."
+        )
+    return horizon

@@ -1,0 +1,1 @@
+"""Reading an experiment, and estimating its average effects."""

@@ -1,0 +1,1 @@
+"""Uplift models, which predict from features how much an offer changes a customer's outcome."""

@@ -1,0 +1,1 @@
+"""`churncast init`: a first config for a table."""

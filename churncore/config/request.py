@@ -1,0 +1,31 @@
+"""The options of a prediction request."""
+
+from datetime import date
+
+from churncore.artifacts.manifest import Manifest
+from churncore.config import DecimalMark, Section, Threshold, Times
+from churncore.errors import ChurncastError
+
+
+class Request(Section):
+    """The options of one prediction. An unset option comes from the model or from the input."""
+
+    horizons: Times | None = None
+    threshold: Threshold | None = None
+    as_of: date | None = None
+    spread: bool = False
+    """Add the lowest and highest `churn_<h>` among the members."""
+    explain: bool = False
+    """Add the three features that raise each customer's risk most."""
+    date_format: str | None = None
+    decimal: DecimalMark | None = None
+
+    def refuse_dates(self) -> None:
+        """Raise `ChurncastError` if `as_of` is set. For TFRecord input, which holds no dates."""
+        if self.as_of:
+            raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
+
+    def applied_to(self, manifest: Manifest) -> Manifest:
+        """Return a copy of the manifest with this request's horizons and threshold, where set."""
+        changes = self.model_dump(include={"horizons", "threshold"}, exclude_none=True)
+        return manifest.model_copy(update=changes)

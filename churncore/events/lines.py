@@ -1,0 +1,56 @@
+"""Parses a transaction log's raw rows into lines: customer, day, amount, order and the rest."""
+
+import numpy as np
+import pyarrow as pa
+
+from churncore.io.tables.parts import Rows
+from churncore.outcomes.observations import cell_reader
+from churncore.outcomes.schema import ID, Schema
+from churncore.parsing.dates import day_of
+from churncore.parsing.ids import id_text
+from churncore.parsing.rejected_rows import RejectedRows
+from churncore.parsing.text import as_category, is_missing
+
+# The underscore keeps these apart from any feature's key.
+DAY, AMOUNT, ORDER = "_day", "_amount", "_order"
+
+
+def parse_lines(rows: Rows, log: Schema) -> tuple[pa.RecordBatch, RejectedRows]:
+    """Parse a batch of a log's rows, and return the usable lines and the rejected rows."""
+    settings, id_name = log.transactions, log.columns.id
+    assert settings is not None
+    assert id_name is not None
+    rejected = RejectedRows(rows)
+    reader, ids = cell_reader(rejected, log), _coded_ids(rows.cells[id_name])
+    rejected.add(np.asarray(is_missing(ids.dictionary).take(ids.indices)), "no customer", id_name)
+
+    day = reader.dates(settings.time)
+    rejected.add(np.isnan(day), "missing time", settings.time, "Mend or remove the row.")
+    if settings.as_of:
+        rejected.add(day > day_of(settings.as_of), "after as_of", settings.time)
+
+    columns = {
+        ID: ids.dictionary_decode(),
+        DAY: np.nan_to_num(day).astype(np.int32),
+        AMOUNT: np.nan_to_num(reader.product(settings.amount or ())),
+    }
+    if settings.order:
+        columns[ORDER] = id_text(rows.cells[settings.order])
+    for feature in log.features:
+        if feature.kind == "number":
+            advice = "Empty the cell, or list the column in data.categorical or data.exclude."
+            columns[feature.key] = reader.numbers(feature.name, advice)
+        else:
+            columns[feature.key] = as_category(rows.cells[feature.name]).dictionary_decode()
+    lines = pa.record_batch(columns)
+    return (lines if rejected.usable.all() else lines.filter(rejected.usable)), rejected
+
+
+def _coded_ids(column: pa.Array) -> pa.DictionaryArray:
+    """Return the ids as dictionary-encoded text, with "" for a missing id.
+
+    A log repeats its ids many times, so each distinct id is converted to text only once.
+    """
+    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    text = pa.concat_arrays([id_text(coded.dictionary), pa.array([""])])
+    return pa.DictionaryArray.from_arrays(coded.indices.fill_null(len(text) - 1), text, safe=False)

@@ -1,0 +1,1 @@
+"""Where the steps of a job run: on threads in this process, or as a Beam pipeline."""

@@ -1,0 +1,160 @@
+"""Features that are derived from each customer's history in a transaction log."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncore.arrays import Ints
+from churncore.artifacts.manifest import Summary
+from churncore.config.request import Request
+from churncore.errors import ChurncastError
+from churncore.events.overlaps import overlap_notes
+from churncore.events.pipeline import UNFINISHED, Log, partition_log, snapshots_of
+from churncore.events.snapshot_table import Schedule, SnapshotPart
+from churncore.events.snapshots import GROWING, feature_names
+from churncore.execution.flow import Flow
+from churncore.feature_sources.inputs import Input, Source, profile_part
+from churncore.feature_sources.source import FeatureSource
+from churncore.feature_sources.table import with_profile
+from churncore.io.tables.join import joined
+from churncore.io.tables.parts import Part
+from churncore.outcomes.observations import Observations
+from churncore.outcomes.schema import ID, Feature, Schema
+from churncore.parsing.dates import date_of, day_of
+from churncore.parsing.profile import TableProfile, merge_profiles, with_formats
+
+_DAYS_OF_SLACK = 7
+
+
+class LogFeatures(FeatureSource):
+    """Turns a log into a snapshot of each active customer on each requested date."""
+
+    row_for_row = False
+    rows_repeat_customers = True
+
+    def open(
+        self,
+        flow: Flow,
+        source: Source,
+        request: Request,
+        folder: str | None = None,
+        moments: Sequence[int | date] = (0,),
+    ) -> Input:
+        parts = flow.call("Divide the log", _divided, source, self._log)
+        profile = flow.gather("Survey the log", profile_part, merge_profiles, parts, self._log)
+        log = flow.call(
+            "Decide the log's formats", _profiled_log, profile, source, self._log, request
+        )
+        return with_profile(
+            flow, self._snapshots(flow, source, parts, log, folder, moments), request
+        )
+
+    def reopen(self, flow: Flow, source: Source, summary: Summary, folder: str | None) -> Input:
+        schema = self._log
+        assert schema.as_of is not None
+        if summary.source_counts[UNFINISHED]:  # Training left that day out, and scoring needs it.
+            schema = schema.with_outcome(as_of=schema.as_of + timedelta(days=1))
+        parts = _divided(source, schema)
+        log = Log(source.parts[0].file, schema, summary.rows_read, days={})
+        return self._snapshots(flow, source, parts, log, folder, (0,))
+
+    @property
+    def input_schema(self) -> Schema:
+        return self._log.model_copy(update={"features": self._log.features + self.attributes})
+
+    @property
+    def attributes(self) -> list[Feature]:
+        derived = feature_names(self._log)
+        return [feature for feature in self.trained.features if feature.name not in derived]
+
+    def drifts_by_itself(self, key: str) -> bool:
+        return key in GROWING
+
+    def latest(self, sample: Observations) -> Observations:
+        return sample.where(sample.censor_time == sample.censor_time.min())
+
+    def row_keys(self, rows: Observations, positions: Ints) -> pa.Array:
+        days_ago = pa.array(rows.censor_time).cast(pa.string())
+        return pc.binary_join_element_wise(rows.batch[ID], days_ago, " ")
+
+    @property
+    def _log(self) -> Schema:
+        assert self.trained.log is not None
+        return self.trained.log
+
+    def _snapshots(
+        self,
+        flow: Flow,
+        source: Source,
+        parts: list[Part],
+        log: Log,
+        folder: str | None,
+        moments: Sequence[int | date],
+    ) -> Input:
+        """Partition the log by customer, and take its snapshots at `moments`."""
+        log = partition_log(flow, parts, log, folder)
+        schedule = flow.call("Schedule", _schedule, log, moments)
+        taken = snapshots_of(flow, log, schedule, folder)
+        return flow.call(
+            "Describe the snapshots", _as_input, taken, log, schedule, source, self.trained
+        )
+
+
+def _divided(source: Source, log: Schema) -> list[Part]:
+    """Check that the log has the model's columns, and divide it into parts for the workers."""
+    for name in log.names:
+        source.parts[0].require(name)
+    return [piece for part in source.parts for piece in part.divided(log.names)]
+
+
+def _profiled_log(profile: TableProfile, source: Source, trained: Schema, request: Request) -> Log:
+    """Return the log with its formats and as-of date decided from its profile."""
+    part = source.parts[0]
+    schema = with_formats(trained, profile, part, request.date_format, request.decimal)
+    return Log.from_profile(profile, schema, part, request.as_of, at_least=trained.as_of)
+
+
+def _schedule(log: Log, moments: Sequence[int | date]) -> Schedule:
+    last = log.span.last
+    days = [day_of(moment) if isinstance(moment, date) else last - moment for moment in moments]
+    return Schedule(log.file, log.schema, np.unique(days), last)
+
+
+def _as_input(
+    taken: SnapshotPart, log: Log, schedule: Schedule, source: Source, trained: Schema
+) -> Input:
+    """Join the snapshots with the customers' attributes, and check that no feature is missing."""
+    if not taken.parts:
+        raise ChurncastError(
+            f"{log.file}: nobody has a purchase in the {log.settings.lookback} days up to "
+            f"{date_of(int(schedule.dates[-1]))}, so nobody is active. Check --as-of."
+        )
+    parts = joined(taken.parts, source.attributes)
+    for feature in trained.features:
+        if not parts[0].find(feature.name):
+            raise ChurncastError(
+                f"The model needs the customers' {feature.name!r}. Give a table that has it, with "
+                "--customers."
+            )
+    notes = [*log.notes, *_coverage_notes(log), *overlap_notes(taken.counts)] if log.days else []
+    return Input(parts, trained.model_copy(update={"log": log.schema}), notes, parts[0])
+
+
+def _coverage_notes(log: Log) -> Iterator[str]:
+    """Yield notes if rows were dropped, or if the log starts late or ends early."""
+    if log.shard_files.dropped.counts:
+        yield f"Rows that are not used: {log.shard_files.dropped}."
+    if min(log.days) > log.span.first + _DAYS_OF_SLACK:
+        yield (
+            f"{log.file} starts on {date_of(min(log.days))}, and the model's log on "
+            f"{log.settings.observed_from}. Give each customer's whole history, or they will seem "
+            "newer than they are."
+        )
+    if max(log.days) < log.span.last - _DAYS_OF_SLACK:
+        yield (
+            f"{log.file} ends on {date_of(max(log.days))}. If that is when it was taken, set "
+            "--as-of."
+        )

@@ -1,0 +1,1 @@
+"""The definition of churn for each kind of input, and the observations that rows become."""

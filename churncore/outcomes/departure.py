@@ -1,0 +1,173 @@
+"""Churn as a recorded event: the customer leaves, and the survival curve is their lifetime."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from churncore.arrays import Bools, Floats, Ints
+from churncore.artifacts.manifest import Manifest
+from churncore.outcomes.definition import ChurnDefinition, Moments, Wording
+from churncore.outcomes.observations import Observations
+from churncore.outcomes.output_columns import (
+    bucket_column,
+    extrapolation_notes,
+    from_now,
+    number_column,
+)
+from churncore.outcomes.schema import DURATION, ID
+from churncore.parsing.cells import CellReader
+from churncore.survival.censoring import CensoringWeights
+from churncore.survival.curves import Curves, Remaining, bucket_index
+
+
+class Departure(ChurnDefinition):
+    """The base for inputs whose rows record departures. A subclass need only implement `read`."""
+
+    wording = Wording(
+        churn="leave",
+        rows="Rows",
+        events="Left",
+        origin="the start",
+        survival="Still a customer",
+        bucket="Likely to leave",
+        clock="tenure",
+    )
+    clock_column = tenure_column = "tenure"
+    risk_sign = -1
+    has_lifetime = True
+
+    def assumptions(self, present: Collection[str]) -> dict[str, str]:
+        settings, absent = self.schema.columns.outcome, {}
+        roles = settings.columns
+        for key, key_roles, assumed in (
+            ("tenure", settings.TENURE_ROLES, "tenure is taken as 0"),
+            ("status", settings.STATUS_ROLES, "nobody is taken to have left"),
+        ):
+            names = [roles[role] for role in key_roles if role in roles]
+            if names and not any(name in present for name in names):
+                absent[key] = f"{names[0]!r}, so {assumed}"
+        return absent
+
+    def today(self, customers: Observations) -> Observations:
+        return customers
+
+    def current_rows(self, rows: Observations) -> Bools:
+        customers = rows.batch[ID].dictionary_encode().indices.to_numpy()
+        if customers.max(initial=-1) + 1 == len(customers):
+            return rows.active
+        active, sort_keys = self._open_rows(rows, customers)
+        ordered = np.lexsort((*sort_keys, np.nan_to_num(rows.entry), active, customers))
+        last = np.zeros(len(customers), bool)
+        last[ordered[np.append(np.diff(customers[ordered]) > 0, True)]] = True
+        return last & active
+
+    def _open_rows(self, rows: Observations, customers: Ints) -> tuple[Bools, list[Floats]]:
+        """Find the rows that could describe a customer today, where customers have several.
+
+        Args:
+            rows: The observations.
+            customers: An integer code for each row's customer.
+
+        Returns:
+            A mask of the active rows that no recorded departure supersedes, and `np.lexsort` keys
+            that put the row to prefer last.
+        """
+        return rows.active, []
+
+    def clock_start(self, customers: Observations) -> Floats:
+        return np.zeros(len(customers), np.float32)
+
+    def churn_within(self, remaining: Remaining, horizon: float) -> Floats:
+        return remaining.churn(horizon)
+
+    def churn_given(self, no_event: Floats) -> Floats:
+        return 1 - no_event
+
+    def churn_by_step(
+        self, remaining: Remaining, active: Observations, ends: Floats
+    ) -> Iterator[Floats]:
+        return (remaining.churn(end) for end in ends)
+
+    def prediction_columns(
+        self, curves: Curves, customers: Observations, scored: Bools, manifest: Manifest
+    ) -> dict[str, pa.Array]:
+        edges, active = manifest.buckets, scored & customers.active
+        remaining = from_now(
+            curves.where(active[scored]), customers.outcomes().where(active), self.schema
+        )
+        from_start = {time: curves.log_survival(time) for time in {*manifest.horizons, *edges}}
+        ahead = {time: remaining.log_survival(time) for time in from_start}
+
+        columns = {self.clock_column: pa.array(customers.duration, mask=~scored)}
+        for horizon in manifest.horizons:
+            columns[f"survival_{horizon:g}"] = number_column(np.exp(from_start[horizon]), scored)
+        for horizon in manifest.horizons:
+            columns[f"churn_{horizon:g}"] = number_column(0 - np.expm1(ahead[horizon]), active)
+        columns["expected_remaining"] = number_column(remaining.lifetime(edges[-1]), active)
+        for name, logs, rows in (
+            ("bucket_from_now", ahead, active),
+            ("bucket", from_start, scored),
+        ):
+            indices = bucket_index([logs[edge] for edge in edges], manifest.threshold)
+            columns[name] = bucket_column(indices, rows, edges)
+        return columns
+
+    def notes(self, customers: Observations, manifest: Manifest) -> pa.Array:
+        return extrapolation_notes(customers, manifest)
+
+    def moments(self, outcomes: Observations, horizon: float, each: int) -> Moments:
+        rows, step = (indices.ravel() for indices in np.indices((len(outcomes), each)))
+        entry, duration, event = outcomes.entry[rows], outcomes.duration[rows], outcomes.event[rows]
+        if np.isnan(outcomes.censor_time).any():
+            tenure = _random_tenures(outcomes.duration, step, each, horizon)
+            ago = np.full(len(rows), np.nan)
+            weights = CensoringWeights(outcomes.duration - outcomes.entry, outcomes.event)
+            churned, weight = weights.between(tenure - entry, tenure - entry + horizon, rows)
+        else:
+            ago = horizon * (step + 1.0)
+            tenure = outcomes.censor_time[rows] - ago
+            churned, weight = event & (duration <= tenure + horizon), np.ones(len(rows))
+        active = (tenure >= entry) & ((duration > tenure) | (tenure == 0))
+        kept = np.flatnonzero(active & (weight > 0))
+        return Moments(rows[kept], tenure[kept], ago[kept], churned[kept], weight[kept])
+
+    def clock_baseline(self, clock: Floats, kaplan_meier_churn: Floats) -> Floats:
+        return kaplan_meier_churn
+
+    def overall_outcome(self, sample: Observations) -> tuple[Observations, Bools, dict[str, str]]:
+        name = self.schema.columns.outcome.columns.get("duration", self.clock_column)
+        return sample, sample.event, {name: DURATION}
+
+    def _has_left(self, cells: CellReader, name: str, yes_means_left: bool) -> Floats:
+        columns = self.schema.columns
+        return cells.has_left(name, yes_means_left, columns.left_values, columns.active_values)
+
+
+def greatest_in_group(values: Floats, groups: Ints, among: Bools) -> Floats:
+    """Return, for each row, the maximum of `values` over the selected rows of its group.
+
+    Args:
+        values: A number for each row. NaN is ignored.
+        groups: Each row's group, numbered from 0.
+        among: A mask of the rows that count towards the maximum.
+
+    Returns:
+        The maxima, shape (rows,), with minus infinity where a group has no selected row.
+    """
+    greatest = np.full(groups.max() + 1, -np.inf)
+    np.fmax.at(greatest, groups[among], values[among])
+    return np.asarray(greatest[groups])
+
+
+def _random_tenures(duration: Floats, step: Ints, each: int, horizon: float) -> Floats:
+    """Draw `each` tenures per customer, one from each equal slice of the range of durations.
+
+    The caller keeps only the tenures that the customer reached.
+    """
+    whole_numbers = bool((duration == np.round(duration)).all())
+    # Past this tenure, censoring weights would make a few customers stand in for very many.
+    reach = max(float(np.quantile(duration, 0.95)) - horizon, 0) + whole_numbers
+    offsets = np.random.default_rng(0).random(len(duration)).repeat(each)
+    tenure = reach * (step + offsets) / each
+    return np.asarray(np.floor(tenure) if whole_numbers else tenure)

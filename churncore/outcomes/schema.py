@@ -1,0 +1,148 @@
+"""The schema: how a table's columns become observations. Records and models both store it."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import date
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from churncore.config import Columns, DecimalMark, Transactions
+from churncore.config.section import unless_unset
+from churncore.outcomes.kinds import seams_of
+
+if TYPE_CHECKING:
+    from churncore.feature_sources.source import FeatureSource
+    from churncore.outcomes.definition import ChurnDefinition
+    from churncore.splits.policy import SplitPolicy
+
+# The keys that observations and TFRecords have besides those of the features.
+ID, ENTRY, DURATION, EVENT, CENSOR_TIME = "id", "entry", "duration", "event", "censor_time"
+LABELS = "labels"
+# Only observations for scoring have this key. The underscore keeps it apart from any feature's.
+SCHEDULED_END = "_scheduled_end"
+
+Kind = Literal["number", "category"]
+
+
+class Stored(BaseModel):
+    """The base for immutable values that are saved as JSON beside the records or a model."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class Feature(Stored):
+    """A column that the model learns from."""
+
+    name: str
+    """The column's name in the training table."""
+    key: str
+    """The feature's name in records and in the SavedModel, which accepts only identifiers."""
+    kind: Kind
+
+
+class FeatureSet(Stored):
+    """A list of features and the formats needed to parse them, without any outcome."""
+
+    features: list[Feature]
+    decimals: dict[str, DecimalMark] = {}
+    """The decimal mark of each text column that holds numbers."""
+
+    def keys(self, kind: Kind) -> list[str]:
+        """Return the keys of the features of one kind, in the model's order."""
+        return [feature.key for feature in self.features if feature.kind == kind]
+
+    def names(self, kind: Kind) -> list[str]:
+        """Return the column names of the features of one kind, in the model's order."""
+        return [feature.name for feature in self.features if feature.kind == kind]
+
+
+class Schema(Stored):
+    """How to read a table: the config's columns, plus all that was inferred from the data."""
+
+    columns: Columns
+    features: list[Feature]
+    decimals: dict[str, DecimalMark] = {}
+    """The decimal mark of each text column that holds numbers."""
+    log: "Schema | None" = unless_unset()
+    """If the table holds snapshots of a transaction log, the schema of that log."""
+    known_ahead: tuple[float, ...] = unless_unset(())
+    """For each of the `NOTICE_BANDS`, the share of departures already scheduled on `as_of`."""
+
+    @property
+    def kind(self) -> str:
+        """The kind of input, as its config key: `subscriptions`, `durations` or `transactions`."""
+        return (self.log or self).columns.kind
+
+    @property
+    def churn(self) -> "ChurnDefinition":
+        """The definition of churn for this kind of input."""
+        return seams_of(self.kind).churn(self)
+
+    @property
+    def feature_source(self) -> "FeatureSource":
+        """The feature source, which turns this kind of input into rows of features."""
+        return seams_of(self.kind).feature_source(self)
+
+    @property
+    def split_policy(self) -> "SplitPolicy":
+        """The policy that assigns this kind of input's rows to training, validation and test."""
+        return seams_of(self.kind).split_policy(self)
+
+    @property
+    def feature_set(self) -> FeatureSet:
+        """The features, without the outcome."""
+        return FeatureSet.model_construct(features=self.features, decimals=self.decimals)
+
+    @property
+    def transactions(self) -> Transactions | None:
+        """The `data.transactions` settings, or None if the input is not a transaction log."""
+        return (self.log or self).columns.transactions
+
+    @property
+    def windows(self) -> list[float]:
+        """A list that holds the log's churn window in days, or is empty if there is none."""
+        window = self.transactions and self.transactions.window
+        return [float(window)] if window else []
+
+    @property
+    def as_of(self) -> date | None:
+        """The day on which the data was exported, or None if it has no dates."""
+        return (self.log or self).columns.as_of
+
+    def keys(self, kind: Kind) -> list[str]:
+        """Return the keys of the features of one kind, in the model's order."""
+        return self.feature_set.keys(kind)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of all columns that are read: the id, the outcome and the features."""
+        columns = self.columns
+        named = (columns.id, *columns.outcome.columns.values(), *(f.name for f in self.features))
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    def with_outcome(self, **settings: object) -> "Schema":
+        """Return a copy with changed settings, such as `as_of`, under its `data.<kind>` section."""
+        if self.log:
+            return self.model_copy(update={"log": self.log.with_outcome(**settings)})
+        outcome = {self.kind: self.columns.outcome.model_copy(update=settings)}
+        return self.model_copy(update={"columns": self.columns.model_copy(update=outcome)})
+
+
+def keyed_features(kinds: Iterable[tuple[str, Kind]]) -> list[Feature]:
+    """Make features from (column name, kind) pairs, giving each a unique identifier as its key.
+
+    A name that is a plain identifier is its own key, unless it is reserved or already taken.
+    """
+    taken = {ID, ENTRY, DURATION, EVENT, CENSOR_TIME, LABELS, "self"}
+    features = []
+    for name, kind in kinds:
+        letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        key = re.sub(r"\W+", "_", letters).strip("_")
+        while key.lower() in taken or keyword.iskeyword(key) or not key[:1].isalpha():
+            key = f"feature_{key}"
+        taken.add(key.lower())
+        features.append(Feature(name=name, key=key, kind=kind))
+    return features

@@ -1,0 +1,1 @@
+"""Parsing cells into numbers, dates, flags and categories, a whole column at a time."""

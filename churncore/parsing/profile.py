@@ -1,0 +1,175 @@
+"""Profiling a table: a first pass that finds its number formats, date format and date ranges.
+
+These can be decided only from whole columns, so they must be known before any row is parsed.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncore.config import Columns, DecimalMark
+from churncore.io.tables.delimited import DelimitedFile
+from churncore.io.tables.parts import Part, Rows, is_text
+from churncore.outcomes.schema import Schema
+from churncore.parsing.cell_shapes import Shapes, count_shapes, decimal_mark
+from churncore.parsing.dates import date_format_of, parse_day, without_time
+from churncore.parsing.flags import parse_left
+from churncore.parsing.text import as_text
+
+T = TypeVar("T", Shapes, Counter[str])
+
+
+@dataclass(frozen=True)
+class TableProfile:
+    """Counts that describe some rows. Adding the profiles of all parts gives the table's."""
+
+    rows: int = 0
+    shapes: dict[str, Shapes] = field(default_factory=dict)
+    """The cell shapes of each text column that may hold numbers."""
+    dates: dict[str, Counter[str]] = field(default_factory=dict)
+    """For each date column, how often each distinct cell occurs."""
+    left_on: Counter[str] = field(default_factory=Counter)
+    """How often each end date cell occurs, among customers who are not marked as active."""
+
+    def __add__(self, other: "TableProfile") -> "TableProfile":
+        return TableProfile(
+            self.rows + other.rows,
+            _merged(self.shapes, other.shapes),
+            _merged(self.dates, other.dates),
+            self.left_on + other.left_on,
+        )
+
+
+def merge_profiles(profiles: Iterable[TableProfile]) -> TableProfile:
+    """Add up the profiles of several batches or parts."""
+    return sum(profiles, TableProfile())
+
+
+def profile_rows(rows: Rows, columns: Columns | None, maybe_numbers: Sequence[str]) -> TableProfile:
+    """Profile one batch of rows. Columns that the batch lacks are skipped.
+
+    Args:
+        rows: The batch.
+        columns: What the columns mean, which names the date columns. None profiles no dates.
+        maybe_numbers: The columns that may hold numbers. Those that are text have their shapes
+            counted.
+    """
+    cells = dict(zip(rows.cells.schema.names, rows.cells.columns, strict=True))
+    shapes = {
+        name: count_shapes(cells[name])
+        for name in maybe_numbers
+        if name in cells and is_text(cells[name].type)
+    }
+    if columns is None:
+        return TableProfile(len(rows), shapes)
+    days = {
+        name: without_time(cells[name]) for name in columns.outcome.date_columns if name in cells
+    }
+    left_on: Counter[str] = Counter()
+    if (outcome := columns.subscriptions) and outcome.end in days:
+        ends = days[outcome.end]
+        if outcome.active in cells:
+            words = columns.left_values, columns.active_values
+            ends = ends.filter(parse_left(cells[outcome.active], False, *words).values != 0)
+        left_on = _distinct(ends)
+    return TableProfile(len(rows), shapes, {name: _distinct(days[name]) for name in days}, left_on)
+
+
+def with_formats(
+    schema: Schema,
+    profile: TableProfile,
+    part: Part,
+    date_format: str | None,
+    decimal: DecimalMark | None,
+) -> Schema:
+    """Return the schema with the date format and decimal marks of the profiled table.
+
+    The user's setting comes first, and then what the table's cells show. If the schema is a trained
+    model's, the formats of its training table settle what is still ambiguous.
+
+    Args:
+        schema: The schema to update.
+        profile: The profile of the whole table.
+        part: The table's first part, for its name and separator.
+        date_format: The date format that the user set, if any.
+        decimal: The decimal mark that the user set, if any.
+    """
+    columns = schema.columns
+    trained = columns.date_format
+    date_format = date_format or date_format_of(part.file, profile.dates, trained) or trained
+
+    numbers = [*columns.outcome.number_columns, *schema.feature_set.names("number")]
+    decimals = decimal_marks(profile, numbers, part, decimal, schema.decimals)
+    columns = columns.model_copy(update={"date_format": date_format})
+    return schema.model_copy(update={"columns": columns, "decimals": decimals})
+
+
+def decimal_marks(
+    profile: TableProfile,
+    names: Sequence[str],
+    part: Part,
+    decimal: DecimalMark | None,
+    trained: Mapping[str, DecimalMark],
+) -> dict[str, DecimalMark]:
+    """Decide the decimal mark of each text column of numbers.
+
+    Args:
+        profile: The profile of the whole table.
+        names: The columns of numbers. Those that are not text are left out of the result.
+        part: The table's first part, for its name and separator.
+        decimal: The mark that the user set, if any. It overrides what the cells show.
+        trained: The marks that a model was trained with, by column, which settle ambiguous cells.
+
+    Returns:
+        The decimal marks, by column name.
+    """
+    shapes = {name: profile.shapes[name] for name in names if name in profile.shapes}
+    if decimal:
+        return dict.fromkeys(shapes, decimal)
+    shown = {column.decimal for column in shapes.values() if column.decimal}
+    semicolons = isinstance(part, DelimitedFile) and part.dialect.separator == ";"
+    marks = {}
+    for name, column_shapes in shapes.items():
+        elsewhere = {trained[name]} if len(shown) != 1 and name in trained else shown
+        marks[name] = decimal_mark(part.file, name, column_shapes, elsewhere, semicolons)
+    return marks
+
+
+def start_days(profile: TableProfile, columns: Columns) -> Counter[int]:
+    """Count the customers who started on each day since 1970, or a transaction log's rows."""
+    return _days(profile.dates.get(columns.outcome.date_columns[0], {}), columns.date_format)
+
+
+def end_days(profile: TableProfile, columns: Columns) -> Counter[int]:
+    """Count the customers who left on each day since 1970, ignoring those marked as active."""
+    return _days(profile.left_on, columns.date_format)
+
+
+def all_end_days(profile: TableProfile, columns: Columns) -> Counter[int]:
+    """Count the end dates on each day since 1970, including those of active customers."""
+    name = columns.outcome.columns.get("end", "")
+    return _days(profile.dates.get(name, {}), columns.date_format)
+
+
+def _days(texts: Mapping[str, int], date_format: str | None) -> Counter[int]:
+    """Turn counts by date text into counts by day, skipping missing and unreadable dates."""
+    days: Counter[int] = Counter()
+    for text, count in texts.items():
+        if (day := parse_day(text, date_format)) is not None and not math.isnan(day):
+            days[int(day)] += count
+    return days
+
+
+def _distinct(column: pa.Array) -> Counter[str]:
+    values, counts = pc.value_counts(column).flatten()
+    return Counter(dict(zip(as_text(values).to_pylist(), counts.to_pylist(), strict=True)))
+
+
+def _merged(first: dict[str, T], second: dict[str, T]) -> dict[str, T]:
+    """Merge two dicts, adding the values of keys that are in both."""
+    return first | second | {name: first[name] + second[name] for name in first if name in second}

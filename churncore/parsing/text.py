@@ -1,0 +1,89 @@
+"""Text helpers that the parsers share: trimming, missing values and Unicode normalisation."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncore.arrays import Bools, Floats
+
+MISSING_WORDS = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "<na>",
+    "-",
+    "?",
+    ".",
+    r"\n",
+)
+_BLANK = pa.array([""])
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """A column parsed into numbers.
+
+    Attributes:
+        values: The numbers, shape (rows,), with NaN where a cell is missing or unreadable.
+        unreadable: Which cells hold something that could not be parsed, shape (rows,).
+    """
+
+    values: Floats
+    unreadable: Bools
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Convert a column of any type to trimmed text. A null becomes the empty string."""
+    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+
+
+def is_missing(text: pa.Array) -> pa.Array:
+    """Return a mask of the cells of trimmed text that mean "no value", such as `N/A`."""
+    return pc.is_in(pc.utf8_lower(text), pa.array(MISSING_WORDS))
+
+
+def to_nfc(text: pa.Array) -> pa.Array:
+    """Normalise text to Unicode's NFC, so that each accented letter has one encoding."""
+    accented = pc.invert(pc.string_is_ascii(text))
+    if not accented.true_count:
+        return text
+    values = (unicodedata.normalize("NFC", value) for value in text.filter(accented).to_pylist())
+    return pc.replace_with_mask(text, accented, pa.array(values, pa.string()))
+
+
+def as_category(column: pa.Array) -> pa.Array:
+    """Dictionary-encode any column as trimmed NFC text. A null becomes the empty string."""
+    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    text = to_nfc(pa.concat_arrays([as_text(coded.dictionary), _BLANK]))
+    return pa.DictionaryArray.from_arrays(coded.indices.fill_null(len(text) - 1), text, safe=False)
+
+
+def parse_distinct(column: pa.Array, parse: Callable[[str], float | None]) -> Parsed:
+    """Parse a column by calling `parse` once for each distinct cell.
+
+    Args:
+        column: A column of any type.
+        parse: Takes a cell's trimmed text. Returns its value, NaN if the cell is missing, or None
+            if it is unreadable.
+    """
+    coded = as_category(column)
+    results: list[Any] = [parse(text) for text in coded.dictionary.to_pylist()]
+    indices = coded.indices.to_numpy()
+    unreadable = np.array([result is None for result in results], bool)
+    return Parsed(np.array(results, float)[indices], unreadable[indices])
+
+
+def name_words(name: str) -> str:
+    """Split a column name into lower-case words: `Is_Active` and `isActive` give `is active`."""
+    return " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()

@@ -1,0 +1,1 @@
+"""How rows are assigned to the training, validation and test splits."""

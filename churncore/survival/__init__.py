@@ -1,0 +1,1 @@
+"""Survival analysis on plain arrays: labels, curves, estimators and metrics."""

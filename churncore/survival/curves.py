@@ -1,0 +1,183 @@
+"""Survival curves, and the churn probabilities, lifetimes and buckets computed from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from churncore.arrays import Bools, Floats, Ints
+
+LONGEST_NOTICE = 366
+"""The longest notice period, in days.
+
+A customer with a scheduled end within this time has given notice, and stays until that end.
+"""
+NOTICE_BANDS = (0, 15, 30, 60, 90, 180, LONGEST_NOTICE)
+"""The edges, in days from now, of the bands in which scheduled departures are counted."""
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A survival curve S(t) for each customer, with a constant hazard rate between knots.
+
+    The last segment's rate continues past the last knot.
+    """
+
+    knots: Floats
+    """The times at which the hazard rate may change, starting with 0, shape (knots,)."""
+    logs: Floats
+    """The value of log S at each knot, shape (knots, customers)."""
+
+    @classmethod
+    def on_grid(cls, intervals: Sequence[float], log_survival: Floats) -> "Curves":
+        """Build curves from a model's predictions on its time grid.
+
+        Past the last edge, the curves continue at the mean hazard rate of the grid's second half.
+        The last interval alone would not do, since it may be a renewal spike.
+
+        Args:
+            intervals: The upper edges of the grid's intervals.
+            log_survival: The value of log S at each edge, shape (intervals, customers).
+        """
+        end = intervals[-1]
+        logs = np.zeros((len(intervals) + 2, log_survival.shape[1]), log_survival.dtype)
+        logs[1:-1] = log_survival
+        curves = cls(np.array([0, *intervals, 1.5 * end]), logs)
+        logs[-1] = 2 * logs[-2] - curves.log_survival(end / 2)
+        return curves
+
+    def __len__(self) -> int:
+        return int(self.logs.shape[1])
+
+    def where(self, mask: Bools) -> "Curves":
+        """Return the curves of the customers where `mask` is true."""
+        return self if mask.all() else Curves(self.knots, self.logs.compress(mask, axis=1))
+
+    def take(self, indices: Ints) -> "Curves":
+        """Return the curves of the customers at `indices`."""
+        return Curves(self.knots, self.logs.take(indices, axis=1))
+
+    def log_survival(self, time: Floats | float) -> Floats:
+        """Return each customer's log S(time). `time` is a scalar, or has the shape (customers,)."""
+        # With so few knots, counting them is several times as quick as a binary search.
+        segment = np.less.outer(self.knots[1:-1], time).sum(axis=0, dtype=np.uint16).astype(int)
+        share = (time - self.knots[segment]) / np.diff(self.knots)[segment]
+        if np.ndim(time):
+            flat = segment * len(self) + np.arange(len(self))
+            before, after = self.logs.take(flat), self.logs.take(flat + len(self))
+        else:
+            before, after = self.logs[segment], self.logs[segment + 1]
+        logs: Floats = before + share * np.minimum(after.astype(float) - before, 0)
+        return logs
+
+    def survival(self, time: Floats | float) -> Floats:
+        """Return each customer's S(time), the probability of no event by `time`."""
+        return np.exp(self.log_survival(time))
+
+
+@dataclass(frozen=True)
+class Remaining:
+    """Survival curves conditional on having stayed for a tenure t: S(t + h) / S(t)."""
+
+    curves: Curves
+    tenure: Floats
+    log_now: Floats
+    """The value of log S(t) at each customer's tenure."""
+    scheduled_end: Floats | None
+    """The days from now until each customer is known to leave, or NaN."""
+    known_ahead: Sequence[float]
+    """For each of the first `NOTICE_BANDS`, the share of its departures already scheduled."""
+
+    @classmethod
+    def after(
+        cls,
+        curves: Curves,
+        tenure: Floats,
+        scheduled_end: Floats | None = None,
+        known_ahead: Sequence[float] = (),
+    ) -> "Remaining":
+        """Condition each customer's curve on survival up to their tenure.
+
+        Args:
+            curves: One survival curve per customer.
+            tenure: The time since each customer's start, shape (customers,).
+            scheduled_end: The days until each customer is known to leave, or NaN.
+            known_ahead: For each of the first `NOTICE_BANDS`, the share of its departures that is
+                already scheduled.
+        """
+        return cls(curves, tenure, curves.log_survival(tenure), scheduled_end, known_ahead)
+
+    def log_survival(self, horizon: Floats | float) -> Floats:
+        """Return the log of each customer's probability of staying for a further `horizon`."""
+        logs = self.curves.log_survival(self.tenure + horizon) - self.log_now
+        # The curve counts every departure. Someone who has not given notice cannot be among those
+        # that are already scheduled, or the total would count them twice.
+        at_lower = self.log_now
+        for share, (lower, upper) in zip(self.known_ahead, pairwise(NOTICE_BANDS), strict=False):
+            if np.any(np.greater(horizon, lower)):
+                at_upper = self.curves.log_survival(self.tenure + np.minimum(horizon, upper))
+                logs, at_lower = logs - share * (at_upper - at_lower), at_upper
+        logs = np.minimum(logs, 0)
+        if (end := self.scheduled_end) is None:
+            return logs
+        return np.where(end <= horizon, -np.inf, np.where(end <= LONGEST_NOTICE, 0, logs))
+
+    def churn(self, horizon: Floats | float) -> Floats:
+        """Return each customer's probability of leaving within `horizon` from now."""
+        return 0 - np.expm1(self.log_survival(horizon))
+
+    def lifetime(self, limit: float, discount: float = 0) -> Floats:
+        """Return the restricted mean remaining lifetime: the area under the discounted curve.
+
+        Args:
+            limit: How far ahead to count, in the unit of the tenure.
+            discount: The continuous discount rate per unit of time.
+
+        Returns:
+            Lifetimes, shape (customers,).
+        """
+        if (end := self.scheduled_end) is None:
+            return self._area(limit, discount)
+        until = np.fmin(end, limit)
+        certain = -np.expm1(-discount * until) / discount if discount else until
+        return np.where(end <= LONGEST_NOTICE, certain, self._area(until, discount))
+
+    def _area(self, limit: Floats | float, discount: float) -> Floats:
+        """Integrate the discounted curve from now to `limit`, exactly, one segment at a time."""
+        knots, logs = self.curves.knots, self.curves.logs
+        tenure = self.tenure.astype(logs.dtype)
+        area, surviving = np.zeros_like(tenure), np.ones_like(tenure)
+        reached = np.zeros_like(tenure)
+        for segment, (lower, upper) in enumerate(pairwise(knots.tolist())):
+            last = segment == len(knots) - 2
+            until = np.full_like(tenure, limit) if last else np.clip(upper - tenure, 0, limit)
+            span, reached = until - reached, until
+            # The floor keeps 0 / 0 away where the hazard is nil.
+            rate = (
+                np.maximum((logs[segment] - logs[segment + 1]) / (upper - lower), 1e-20) + discount
+            )
+            leaving = surviving * -np.expm1(-rate * span)
+            area += leaving / rate
+            surviving -= leaving
+        return area
+
+
+def bucket_index(logs_at_edges: Sequence[Floats], threshold: float) -> Ints:
+    """Find each customer's first bucket at whose upper edge survival is at most `threshold`.
+
+    Args:
+        logs_at_edges: For each bucket edge in order, log S with the shape (customers,).
+        threshold: A survival probability.
+
+    Returns:
+        Bucket indices, shape (customers,). An index equal to the number of edges is the last,
+        open-ended bucket.
+    """
+    # Curves never rise, so this is the number of edges at which they are still above it.
+    return np.asarray(np.sum([logs > np.log(threshold) for logs in logs_at_edges], axis=0))
+
+
+def bucket_names(edges: Sequence[float]) -> list[str]:
+    """Return the buckets' names. Edges of 60 and 120 give `0-60`, `60-120` and `120+`."""
+    return [f"{lower:g}-{upper:g}" for lower, upper in pairwise([0, *edges])] + [f"{edges[-1]:g}+"]

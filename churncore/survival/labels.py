@@ -1,0 +1,44 @@
+"""The `[survival | failure]` label arrays of the discrete-time survival likelihood."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from churncore.arrays import Bools, Floats
+
+
+def build_labels(
+    entry: Floats, duration: Floats, event: Bools, intervals: Sequence[float]
+) -> Floats:
+    """Encode survival outcomes as labels on a grid of intervals (lower, upper].
+
+    A duration of 0 belongs to the first interval. Times are compared as float32, which is how
+    records store them.
+
+    Args:
+        entry: The time from which each customer was observed, shape (customers,).
+        duration: The time of each customer's event or censoring, shape (customers,).
+        event: Whether the event was observed, shape (customers,).
+        intervals: The upper edges of the n intervals.
+
+    Returns:
+        A float32 matrix, shape (customers, 2 * n). The first n columns hold the share of each
+        interval that the customer was seen to survive, which is 0 for the interval of their event.
+        The last n are 1 for the interval of the event, and 0 elsewhere.
+    """
+    upper = np.asarray(intervals, np.float32)
+    lower = np.concatenate([np.zeros(1, np.float32), upper[:-1]])
+    until = duration.astype(np.float32)
+    count = len(upper)
+
+    survival = np.minimum(until[:, None], upper)
+    survival -= np.maximum(entry.astype(np.float32)[:, None], lower) if entry.any() else lower
+    survival /= upper - lower
+    labels = np.zeros((len(until), 2 * count), np.float32)
+    np.maximum(survival, 0, out=labels[:, :count])
+
+    leavers = np.flatnonzero(event & (until <= upper[-1]))
+    last = np.searchsorted(upper, until[leavers])
+    labels[leavers, last] = 0
+    labels[leavers, count + last] = 1
+    return labels

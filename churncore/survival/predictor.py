@@ -1,0 +1,67 @@
+"""The `Predictor` interface: anything that turns customers' features into survival curves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from churncore.arrays import Floats, Ints
+from churncore.artifacts.manifest import Manifest
+from churncore.outcomes.observations import Observations
+from churncore.outcomes.schema import Feature
+from churncore.survival.curves import Curves
+
+
+@dataclass(frozen=True)
+class EncodedFeatures:
+    """Features as matrices with a row for each customer, and columns in the manifest's order."""
+
+    numbers: Floats
+    """The numeric features. NaN is a missing value, and infinity stands for the average value."""
+    codes: Ints
+    """The categorical features, as indices into each one's vocabulary.
+
+    An index equal to the vocabulary's size stands for an unseen value, or for the average value.
+    """
+
+    def changed(
+        self, manifest: Manifest, feature: Feature, change: Callable[[np.ndarray], Any]
+    ) -> "EncodedFeatures":
+        """Return a copy in which one feature's column is replaced by `change(column)`."""
+        field = "numbers" if feature.kind == "number" else "codes"
+        matrix = getattr(self, field).copy()
+        index = manifest.table.keys(feature.kind).index(feature.key)
+        matrix[:, index] = change(matrix[:, index])
+        return replace(self, **{field: matrix})
+
+    def averaged(self, manifest: Manifest, feature: Feature) -> "EncodedFeatures":
+        """Return a copy in which every customer has the average value of one feature."""
+        values = manifest.statistics.categories.get(feature.key)
+        return self.changed(manifest, feature, lambda _: np.inf if values is None else len(values))
+
+
+class Predictor(Protocol):
+    """A trained model on any runtime, with all that predictions, evaluation and decisions need."""
+
+    @property
+    def manifest(self) -> Manifest:
+        """The model's features, grid, horizons and threshold."""
+
+    def with_manifest(self, manifest: Manifest) -> Self:
+        """Return the same model with another manifest, to change its horizons or threshold."""
+
+    def encode(self, observations: Observations) -> EncodedFeatures:
+        """Convert the observations' features to the matrices that the model takes."""
+
+    def log_survival(self, features: EncodedFeatures) -> Floats:
+        """Predict log S at the upper edges of the grid, shape (intervals, customers)."""
+
+    def member_log_survival(self, features: EncodedFeatures) -> Floats:
+        """Predict log S with each ensemble member, shape (members, intervals, customers)."""
+
+
+def curves_of(predictor: Predictor, customers: Observations | EncodedFeatures) -> Curves:
+    """Predict a survival curve for each customer, encoding their features first if needed."""
+    features = predictor.encode(customers) if isinstance(customers, Observations) else customers
+    return Curves.on_grid(predictor.manifest.intervals, predictor.log_survival(features))

@@ -1,1 +1,0 @@
-"""Tables in and out, as Arrow batches. Nothing here knows what a column means."""

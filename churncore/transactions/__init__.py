@@ -1,1 +1,0 @@
-"""From a transaction log to dated snapshots of its customers: lines, histories, snapshots."""

@@ -1,1 +1,0 @@
-"""Cells to numbers, dates, flags and categories, a whole column at a time."""

@@ -1,0 +1,1 @@
+"""Decides which columns become features and of which type, and computes their statistics."""

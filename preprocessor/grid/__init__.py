@@ -1,0 +1,1 @@
+"""Chooses the time grid: the intervals for which the model predicts a hazard."""

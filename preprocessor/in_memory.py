@@ -1,0 +1,76 @@
+"""The planning steps that all preprocessing shares, and preprocessing without Beam or files."""
+
+from dataclasses import replace
+
+from churncore.artifacts.manifest import Manifest, Summary
+from churncore.config import Columns, Settings
+from churncore.execution.flow import Flow
+from churncore.execution.parallel import ordered_map
+from churncore.io.tables.join import Lookup
+from churncore.io.tables.parts import Part
+from churncore.outcomes.observations import Observations
+from preprocessor.plan import PreprocessingPlan, make_plan
+from preprocessor.profiling.duplicates import find_suspects, merge_checks
+from preprocessor.profiling.scan import (
+    PreprocessingJob,
+    merge_scans,
+    repeated_customers,
+    scan_part,
+)
+from preprocessor.records.summary import merge_record_counts, split_and_count, summarise
+from preprocessor.transaction_log import snapshot_table
+
+
+def plan_preprocessing(
+    flow: Flow, job: PreprocessingJob, columns: Columns, folder: str | None
+) -> tuple[list[Part], PreprocessingPlan]:
+    """Run the first pass over the input, and plan how its rows become records.
+
+    Args:
+        flow: Runs the steps, in this process or on Beam.
+        job: The input and its settings.
+        columns: The config's columns. On Beam, `job` may not be readable until the pipeline runs.
+        folder: The staging folder for intermediate files, or None to keep them in memory.
+
+    Returns:
+        The parts that the second pass should read (for a log, its snapshots), and the plan.
+    """
+    parts = flow.call("Divide", PreprocessingJob.divided, job)
+    if columns.transactions:
+        snapshots = snapshot_table(flow, parts, job, columns.transactions.window, folder)
+        parts, job = flow.field(snapshots, "parts"), flow.field(snapshots, "job")
+    scan = flow.gather("First pass", scan_part, merge_scans, parts, job)
+    repeated = flow.call("Repeated customers", repeated_customers, scan)
+    check = flow.gather(
+        "Hash their rows", find_suspects, merge_checks, parts, repeated, job, folder
+    )
+    return flow.field(check, "parts"), flow.call("Plan", make_plan, scan, check, job)
+
+
+def prepare(
+    part: Part,
+    columns: Columns,
+    settings: Settings,
+    attributes: Lookup | None = None,
+    warm_start: Manifest | None = None,
+) -> tuple[Summary, dict[str, list[Observations]]]:
+    """Preprocess a table in memory, without Beam or files.
+
+    Args:
+        part: The table or transaction log.
+        columns: The roles of its columns.
+        settings: The split, the time grid and the other settings.
+        attributes: The customer attributes to join, if any.
+        warm_start: The manifest of the warm-start model, whose features and grid must be reused.
+
+    Returns:
+        The table's summary, and batches of observations by the name of their split.
+    """
+    job = replace(PreprocessingJob.of([part], columns, settings, attributes), warm_start=warm_start)
+    parts, plan = plan_preprocessing(Flow(), job, columns, None)
+    raw_batches = (rows for piece in parts for rows in piece.read(plan.schema.names))
+    batches = list(ordered_map(lambda rows: split_and_count(rows, plan), raw_batches))
+    record_counts = merge_record_counts(counts for *_, counts in batches)
+    record_counts.dropped.check_bad_share(columns.max_bad_share, plan.rows)
+    observations = {name: [splits[name] for splits, *_ in batches] for name in batches[0][0]}
+    return summarise(record_counts, plan, {}), observations

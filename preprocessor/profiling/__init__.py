@@ -1,0 +1,1 @@
+"""The first pass over a table, which detects its formats and takes a sample."""

@@ -1,0 +1,201 @@
+"""The first pass over a table: a profile of all its rows, and a sample of the training split."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from churncore.arrays import Floats, Ints
+from churncore.artifacts.manifest import Manifest, model_at
+from churncore.config import Columns, Config, Settings
+from churncore.console import progress
+from churncore.errors import ChurncastError
+from churncore.events.shards import ShardFiles
+from churncore.events.snapshots import OUTCOME
+from churncore.execution.parallel import ordered_map
+from churncore.io.tables.join import Lookup, joined
+from churncore.io.tables.parts import Part, Rows
+from churncore.io.tables.reading import open_attributes, open_source
+from churncore.io.tables.spill import SpilledBatch
+from churncore.outcomes.observations import text_ids
+from churncore.outcomes.schema import Schema
+from churncore.parsing.flags import refuse_inverted_event
+from churncore.parsing.profile import TableProfile, profile_rows
+from churncore.parsing.text import is_missing
+from churncore.splits.id_hashing import hash_ids
+from preprocessor.features.types import candidate_names, split_log_and_attribute_columns
+from preprocessor.profiling.sample import Sample
+
+
+@dataclass(frozen=True)
+class SourceLog:
+    """What the summary needs to know of the transaction log behind a table of snapshots."""
+
+    log: Schema
+    rows: int
+    shard_files: ShardFiles
+    counts: dict[str, int]
+    notes: tuple[str, ...]
+    left_out: dict[str, str]
+    churned: tuple[SpilledBatch, ...]
+
+
+@dataclass(frozen=True)
+class PreprocessingJob:
+    """A table to preprocess and its settings, with what can be decided from its header alone."""
+
+    columns: Columns
+    settings: Settings
+    parts: list[Part]
+    candidates: list[str]
+    """The names of the columns that may become features."""
+    left_out: dict[str, str]
+    """The reason that each other column is not a candidate, by name."""
+    attributes: Lookup | None = None
+    attribute_columns: Columns | None = None
+    """For a log: the config's columns, with only customer attributes in its column lists."""
+    source_log: SourceLog | None = None
+    """For a table of snapshots: the log that they were taken from."""
+    warm_start: Manifest | None = None
+    """The manifest of the warm-start model, whose features and grid the records must have."""
+    duplicates: dict[str, Ints] = field(default_factory=dict)
+    """By file, the positions of exact duplicates, once they are known."""
+
+    @classmethod
+    def of(
+        cls,
+        parts: list[Part],
+        columns: Columns,
+        settings: Settings,
+        attributes: Lookup | None = None,
+    ) -> "PreprocessingJob":
+        """Build a job, checking the config's columns against the table's.
+
+        Args:
+            parts: The opened table or transaction log.
+            columns: The roles of its columns.
+            settings: The split, the time grid and the other settings.
+            attributes: Customer attributes. They are joined to a table now, and to a log's
+                snapshots later.
+
+        Raises:
+            ChurncastError: If a column is missing, or a setting does not suit this kind of input.
+        """
+        has_dates = columns.outcome.date_columns or columns.durations == OUTCOME
+        if settings.split.out_of_time and not has_dates:
+            raise ChurncastError(f"split.out_of_time needs dates, which data.{columns.kind} lacks.")
+        if columns.transactions and settings.calibration.leaver_share:
+            raise ChurncastError(
+                "calibration.leaver_share is for a sampled table, and not for a log."
+            )
+        if columns.durations and not (columns.left_values or columns.active_values):
+            refuse_inverted_event(
+                columns.durations.event,
+                "Set data.left_values to [0] if 0 marks those who have left, or else to [1].",
+            )
+        attribute_columns = None
+        if columns.transactions:
+            columns, attribute_columns = split_log_and_attribute_columns(
+                columns, parts[0], attributes
+            )
+        else:
+            parts = joined(parts, attributes)
+        candidates, left_out = candidate_names(columns, parts[0])
+        later = (name for part in parts for name in part.schema.names if not parts[0].find(name))
+        left_out |= dict.fromkeys(later, f"{parts[0].file} does not have it")
+        job = cls(columns, settings, parts, candidates, left_out, attributes, attribute_columns)
+        for part in parts:
+            for name in job.names:
+                part.require(name)
+        return job
+
+    @classmethod
+    def configured(cls, source: str, config: Config) -> "PreprocessingJob":
+        """Build the job for a config. `source` is its `data.source`, or its query's result."""
+        data, project = config.data, config.cloud.project
+        attributes = open_attributes(data.customers, data.id, project)
+        job = cls.of(open_source(source, project), data.columns, config, attributes)
+        return replace(job, warm_start=model_at(config.warm_start)[1]) if config.warm_start else job
+
+    @property
+    def first_part(self) -> Part:
+        """The table's first part, which defines its columns and is named in messages."""
+        return self.parts[0]
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that the first pass reads."""
+        named = (self.columns.id, *self.columns.outcome.columns.values(), *self.candidates)
+        return [name for name in named if name is not None]
+
+    def divided(self) -> list[Part]:
+        """Divide the table into the parts that workers read."""
+        return [piece for part in self.parts for piece in part.divided(self.names)]
+
+    def ids(self, rows: Rows) -> pa.Array:
+        """Return each row's customer id as text, or its position if there is no id column."""
+        return text_ids(rows, self.columns.id, self.parts[0].file != self.parts[-1].file)
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    """The result of the first pass over some or all of a table."""
+
+    profile: TableProfile = field(default_factory=TableProfile)
+    sample: Sample = field(default_factory=Sample)
+    id_hashes: tuple[Floats, ...] = ()
+    """The rows' id hashes, by batch, to find the customers who have several rows.
+
+    It is empty for a log, and for a table with no id column.
+    """
+
+
+def merge_scans(scans: Iterable[ScanResult]) -> ScanResult:
+    """Merge the scan results of several batches or parts."""
+    profile, sample = TableProfile(), Sample()
+    id_hashes: list[Floats] = []
+    for scan in scans:
+        profile, sample = profile + scan.profile, sample + scan.sample
+        id_hashes += scan.id_hashes
+    return ScanResult(profile, sample.trimmed(), tuple(id_hashes))
+
+
+def repeated_customers(scan: ScanResult) -> Floats:
+    """Return the sorted id hashes of the customers who have more than one row."""
+    ordered = np.sort(np.concatenate([np.zeros(0), *scan.id_hashes]))
+    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def scan_part(_: int, part: Part, job: PreprocessingJob) -> ScanResult:
+    """Read a part once, to profile its rows and sample those of the training split.
+
+    The unused first argument is the part's number, which `Flow.gather` passes.
+    """
+    split = job.settings.split
+    # A customer has many rows in a log, and its test split is a date.
+    is_log = job.columns.transactions or job.source_log
+    cutoff = 1 - split.validation - (0 if is_log else split.test)
+    maybe_numbers = [*job.columns.outcome.number_columns, *job.candidates]
+
+    def scan_batch(rows: Rows) -> ScanResult:
+        ids = job.ids(rows)
+        id_hashes = hash_ids(ids, job.settings.seed)
+        if job.columns.transactions:  # Rows with no customer would crowd the others out.
+            id_hashes[np.asarray(is_missing(ids))] = np.inf
+        advance(len(rows), "")
+        return ScanResult(
+            profile_rows(rows, job.columns, maybe_numbers),
+            Sample(((rows, id_hashes),), cutoff),
+            (id_hashes,) if job.columns.id and not is_log else (),
+        )
+
+    with progress("Reading", None, "rows") as advance:
+        scan = merge_scans(ordered_map(scan_batch, part.read(job.names)))
+    is_only_part = [whole.file for whole in job.parts] == [part.file]
+    if not is_only_part:
+        return scan
+    # Passing on every id hash would take a tenth of the job, and no other part can repeat them.
+    # So only the repeated ones are kept, twice each so that they still count as repeated.
+    repeated = repeated_customers(scan)
+    return replace(scan, id_hashes=(repeated, repeated))

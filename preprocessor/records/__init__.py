@@ -1,0 +1,1 @@
+"""The second pass over a table, which writes its TFRecords and their summary."""

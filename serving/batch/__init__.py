@@ -1,0 +1,1 @@
+"""Batch prediction, from a table to a file or a BigQuery table."""

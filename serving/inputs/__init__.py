@@ -1,0 +1,1 @@
+"""Reading the rows that are to be scored."""

@@ -1,0 +1,264 @@
+"""Validating and answering the JSON body of an online prediction request."""
+
+import base64
+import binascii
+from collections.abc import Sequence
+from datetime import date
+from typing import Annotated, Any, NotRequired
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from churncore.config import Section, Threshold, Times
+from churncore.config.request import Request
+from churncore.errors import ChurncastError, shortened
+from churncore.execution.flow import Flow
+from churncore.feature_sources.inputs import Source, prediction_roles
+from churncore.io.tables.join import Lookup
+from churncore.io.tables.parts import MemoryPart, Part, Rows, plain_name
+from churncore.outcomes.observations import observe, typed_ids
+from churncore.outcomes.schema import ID, Schema
+from churncore.parsing.ids import id_text
+from churncore.survival.predictor import Predictor
+from serving.in_memory import predict_table
+from serving.inputs.record_files import parse_records
+from serving.predictions import ScoringLog, predictions, score
+
+MAX_INSTANCES = 20_000
+MAX_HORIZONS = 50
+
+_Text = str | int | float | bool | None
+_Digits = Annotated[str, Field(pattern="^[^,]*$")]  # 1,250 could be either of two numbers.
+_Number = Annotated[float, Field(allow_inf_nan=False)] | _Digits | None
+
+
+class Parameters(Section):
+    """The options of a request."""
+
+    as_of: date | None = None
+    """The day to which tenures run. Default: today."""
+    horizons: Annotated[Times, Field(max_length=MAX_HORIZONS)] | None = None
+    threshold: Threshold | None = None
+    spread: bool = False
+    explain: bool = False
+    keep_bad_rows: bool = False
+    """Give an instance that cannot be scored a `note`, as a batch job does, and no 422."""
+
+
+class Service:
+    """Answers requests in Vertex AI's format: `{"instances": [...], "parameters": {...}}`."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self._schema = predictor.manifest.table.model_copy(update={"decimals": {}})
+        source = self._schema.feature_source
+        self._attributes, self._row_for_row = source.attributes, source.row_for_row
+        self._fields = schema = source.input_schema
+        self._roles = list(prediction_roles(schema).values())
+        self._numbers = {f.name for f in schema.features if f.kind == "number"}
+        self._names = {plain_name(f.key): f.name for f in schema.features} | {
+            plain_name(name): name for name in (*self._roles, *(f.name for f in schema.features))
+        }
+        self._exact = {*self._roles, *(f.name for f in schema.features)}
+        self.form = _form(_instance(schema, self._roles, self._row_for_row))
+        self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
+
+    def warm_up(self) -> None:
+        """Answer a dummy request, so that everything is loaded and compiled before a real one."""
+        instance: dict[str, Any] = {feature.name: None for feature in self._fields.features}
+        if not self._row_for_row:
+            dates = dict.fromkeys(self._fields.columns.outcome.date_columns, str(date.today()))
+            instance |= dict.fromkeys(self._roles, 1) | dates
+        self.answer({"instances": [instance]})
+
+    def answer(self, body: Any) -> dict[str, Any]:
+        """Answer one request. Each instance is scored as it would be alone.
+
+        Args:
+            body: The parsed JSON. Its instances are customers' fields, lines of a transaction log,
+                or serialized `tf.train.Example`s as `{"b64": ...}`.
+
+        Returns:
+            The reply, with `predictions`, and with `as_of` and `notes` where they apply.
+
+        Raises:
+            ChurncastError: The request is malformed, or an instance cannot be scored.
+        """
+        instances = body.get("instances") if isinstance(body, dict) else None
+        is_records = isinstance(instances, list) and bool(instances) and _is_record(instances[0])
+        if isinstance(instances, list) and not is_records:
+            body = body | {"instances": [self._renamed(instance) for instance in instances]}
+        checked = _validated(self._records_form if is_records else self.form, body)
+        parameters = checked.get("parameters") or Parameters()
+        request = Request(**parameters.model_dump(exclude={"keep_bad_rows"}))
+        predictor = self._predictor.with_manifest(request.applied_to(self._predictor.manifest))
+        if is_records:
+            observations = parse_records(_decoded(checked["instances"]), self._schema)
+            scored = score(observations, self._schema, predictor)
+            batch, _ = predictions(scored, predictor, request, self._schema.columns.id or ID)
+            return {"predictions": batch.to_pylist()}
+        as_of, schema = parameters.as_of or date.today(), self._schema
+        if not self._row_for_row:
+            request = request.model_copy(update={"as_of": as_of, "decimal": "."})
+            return self._from_lines(
+                checked["instances"], predictor, request, parameters.keep_bad_rows
+            )
+        dated = schema.as_of is not None
+        schema = schema.with_outcome(as_of=as_of) if dated else schema
+        reply = self._from_fields(
+            checked["instances"], schema, predictor, request, parameters.keep_bad_rows
+        )
+        return reply | ({"as_of": as_of.isoformat()} if dated else {})
+
+    def _from_fields(
+        self,
+        instances: list[dict[str, Any]],
+        schema: Schema,
+        predictor: Predictor,
+        request: Request,
+        keep_bad_rows: bool,
+    ) -> dict[str, Any]:
+        """Answer instances that each hold one customer's fields."""
+        # An absent field means what an absent column does, so instances are grouped by fields.
+        groups: dict[tuple[str, ...], list[int]] = {}
+        for index, instance in enumerate(instances):
+            groups.setdefault(tuple(filter(instance.__contains__, self._roles)), []).append(index)
+        results: list[Any] = [None] * len(instances)
+        scoring_log = ScoringLog()
+        assumed: dict[str, None] = {}
+        for roles, indices in groups.items():
+            group = [instances[index] for index in indices]
+            names = [*roles, *(feature.name for feature in schema.features)]
+            columns = {
+                name: self._column(name, [fields[name] for fields in group]) for name in names
+            }
+            cells = pa.record_batch(columns or {"": pa.nulls(len(group))})
+            rows, name = _Instances(cells, "instances", np.array(indices)), schema.columns.id
+            observations, rejected = observe(rows, schema, typed_ids(rows, name, False), False)
+            if not keep_bad_rows and not rejected.usable.all():
+                raise ChurncastError(rejected.count().explained()[0])
+            id_name = name if name and name in roles else ID
+            scored = score(observations, schema, predictor, rejected.reasons)
+            batch, batch_log = predictions(scored, predictor, request, id_name)
+            scoring_log += batch_log
+            absent = schema.churn.assumptions(roles)
+            assumed |= {f"An instance has no field {text}.": None for text in absent.values()}
+            if "tenure" in absent:  # A batch job on Vertex AI keeps each row's note alone.
+                notes = pc.coalesce(rejected.reasons, f"no field {absent['tenure']}")
+                batch = batch.set_column(batch.schema.get_field_index("note"), "note", notes)
+            for index, fields, result in zip(indices, group, batch.to_pylist(), strict=True):
+                results[index] = result | ({id_name: fields[id_name]} if id_name in roles else {})
+        notes = [*assumed, *scoring_log.notes(predictor.manifest)]
+        return {"predictions": results} | ({"notes": notes} if notes else {})
+
+    def _from_lines(
+        self,
+        lines: list[dict[str, Any]],
+        predictor: Predictor,
+        request: Request,
+        in_batch_job: bool,
+    ) -> dict[str, Any]:
+        """Answer instances that are lines of a log, with a prediction for each active customer.
+
+        A customer's attributes are taken from their last line.
+        """
+        if in_batch_job:
+            raise ChurncastError("keep_bad_rows cannot apply to a log: a lost line changes a risk.")
+        name = self._schema.columns.id
+        assert name is not None
+
+        def part(records: list[dict[str, Any]], names: list[str]) -> list[Part]:
+            table = pa.table({n: self._column(n, [record[n] for record in records]) for n in names})
+            return [MemoryPart("instances", table.schema, table)]
+
+        ids = id_text(self._column(name, [line[name] for line in lines]))
+        last = dict(zip(ids.to_pylist(), lines, strict=True))
+        names = [name, *(feature.name for feature in self._attributes)]
+        attributes = Lookup(part(list(last.values()), names), name) if self._attributes else None
+        source = Source(part(lines, self._fields.names), attributes)
+        table, notes = predict_table(
+            self._schema.feature_source.open(Flow(), source, request), predictor, request
+        )
+        results = [row | {name: last[row[name]][name]} for row in table.to_pylist()]
+        return {"predictions": results, "as_of": str(request.as_of), "notes": notes}
+
+    def _renamed(self, instance: Any) -> Any:
+        """Rename an instance's fields to the model's names, matched as a file's columns are."""
+        if not isinstance(instance, dict):
+            return instance
+        others = instance.keys() - self._exact
+        return {
+            self._names.get(plain_name(key), key): instance[key] for key in sorted(others)
+        } | instance
+
+    def _column(self, name: str, values: list[Any]) -> pa.Array:
+        """Build one column from JSON values: floats where it can, or else text to be parsed."""
+        if name in self._numbers and not any(isinstance(value, str) for value in values):
+            return pa.array(values, pa.float64())
+        return pa.array(map(_text, values), pa.string(), size=len(values))
+
+
+class _Instances(Rows):
+    """Rows that error messages name by their index in the request, as `instances[3]`."""
+
+    def place(self, index: int) -> str:
+        return f"instances[{self.positions[index]}]"
+
+
+def _instance(schema: Schema, roles: Sequence[str], roles_are_optional: bool) -> Any:
+    """Build the type of one instance: the features, and the id and outcome columns (`roles`)."""
+    fields: dict[str, Any] = dict.fromkeys(
+        roles, NotRequired[_Text] if roles_are_optional else _Text
+    )
+    for feature in schema.features:
+        fields[feature.name] = _Number if feature.kind == "number" else _Text
+    return TypedDict("Instance", fields)  # type: ignore[operator]
+
+
+def _form(instance: Any) -> TypeAdapter[Any]:
+    """Build the validator of a whole request whose instances have the given type."""
+    listed = Annotated[list[instance], Field(min_length=1, max_length=MAX_INSTANCES)]
+    fields = {"instances": listed, "parameters": NotRequired[Parameters | None]}
+    return TypeAdapter(TypedDict("Request", fields))  # type: ignore[operator]
+
+
+def _validated(form: TypeAdapter[Any], body: Any) -> Any:
+    """Validate a request's body, and report the first error with the path to its field."""
+    try:
+        return form.validate_python(body)
+    except ValidationError as error:
+        first_error = error.errors()[0]
+        # Past the field, a location names the members of a union.
+        steps = first_error["loc"][: 3 if first_error["loc"][:1] == ("instances",) else 2]
+        place = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".")
+        message = first_error["msg"].removeprefix("Value error, ")
+        shown = (
+            ""
+            if first_error["type"] == "missing"
+            else f" (it is {shortened(first_error['input'])})"
+        )
+        raise ChurncastError(f"{place or 'The request'}: {message}{shown}") from None
+
+
+def _is_record(instance: Any) -> bool:
+    return isinstance(instance, dict) and instance.keys() == {"b64"}
+
+
+def _decoded(instances: list[dict[str, str]]) -> list[bytes]:
+    records = []
+    for index, instance in enumerate(instances):
+        try:
+            records.append(base64.b64decode(instance["b64"], validate=True))
+        except (binascii.Error, ValueError):
+            raise ChurncastError(f"instances[{index}].b64 is not base64.") from None
+    return records
+
+
+def _text(value: Any) -> str | None:
+    """Convert a JSON value to the text that a CSV file would hold for it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    return value if value is None or isinstance(value, str) else str(value).lower()

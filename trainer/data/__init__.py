@@ -1,0 +1,1 @@
+"""From TFRecords to shuffled batches of tensors."""

@@ -1,0 +1,31 @@
+"""The network's Keras layers. Each takes and gives tensors with the batch as the first axis.
+
+Importing this package registers the layers, the hazard model and its loss with Keras, so that
+`keras.models.load_model` opens a model folder's `model.keras`.
+"""
+
+from importlib import import_module
+
+from trainer.layers.category_embedding import CategoryEmbedding
+from trainer.layers.category_encoding import CategoryEncoding
+from trainer.layers.category_lookup import CategoryLookup
+from trainer.layers.ensemble_dense import EnsembleDense
+from trainer.layers.feature_coding import FeatureCoding
+from trainer.layers.hazard_head import HazardHead
+from trainer.layers.number_encoding import NumberEncoding
+from trainer.layers.periodic_relu import PeriodicReLU
+
+__all__ = [
+    "CategoryEmbedding",
+    "CategoryEncoding",
+    "CategoryLookup",
+    "EnsembleDense",
+    "FeatureCoding",
+    "HazardHead",
+    "NumberEncoding",
+    "PeriodicReLU",
+]
+
+# These import the layers above, so they come last.
+for _module in ("hazard", "loss"):
+    import_module(f"trainer.models.{_module}")

@@ -1,0 +1,1 @@
+"""The training loop: gradient steps, epochs, early stopping, checkpoints and logs."""

@@ -1,0 +1,197 @@
+"""The hazard model: an ensemble of networks, packed into the same matrix products."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from churncore.artifacts.feature_statistics import FittedFeatures
+from churncore.survival.recalibration import Recalibration
+from trainer.layers.category_embedding import CategoryEmbedding
+from trainer.layers.category_encoding import MOST_ONE_HOT_VALUES, CategoryEncoding
+from trainer.layers.ensemble_dense import EnsembleDense
+from trainer.layers.feature_coding import FeatureCoding
+from trainer.layers.hazard_head import HazardHead
+from trainer.layers.layout import batch_first, batch_last
+from trainer.layers.number_encoding import NumberEncoding
+from trainer.layers.periodic_relu import PeriodicReLU
+from trainer.models.curves import log_survival, recalibrated
+
+# A value with few rows must be pulled towards the average, like a random effect.
+_EMBEDDING_L2 = 10
+_BASELINE_L2 = 0.3
+# The spread of a first-layer unit's input at the start. A periodic unit's is in radians.
+_RELU_SPREAD, _PERIODIC_SPREAD = 0.5, 2.0
+ARCHITECTURE = ("kind", "members", "hidden", "waves", "ramps", "linear_path")
+"""The settings that fix a model's layers, and so cannot change in a warm start."""
+
+
+@keras.saving.register_keras_serializable("churncast")
+class HazardModel(keras.Model):
+    """Raw features to each member's logit of the hazard in each interval.
+
+    It takes a dictionary with a tensor of shape (batch,) for each feature's key, and gives float32
+    of shape (batch, members, intervals). `survival` gives the curve that churncast predicts.
+    Compile it with `HazardLoss` to train it with Keras's `fit`.
+
+    Args:
+        features: A `FittedFeatures` as JSON, since Keras gives some keys of a dictionary a meaning.
+        hazards: Everyone's hazard in each interval at the start of training.
+        kind: `flexible`, or `proportional` for one score that multiplies every interval's rate.
+        members: How many networks are averaged.
+        hidden: The widths of the hidden layers. With none, the model is additive.
+        waves: The share of the first layer's units that are periodic.
+        ramps: The pieces in the piecewise-linear encoding of each number.
+        linear_path: Whether a linear path runs around the hidden layers.
+        seed: Fixes the first weights.
+        recalibration: The fields of a `Recalibration` that `survival` applies, if any.
+        **kwargs: Those of any Keras model, such as `name`.
+    """
+
+    def __init__(
+        self,
+        features: str,
+        hazards: Sequence[float],
+        kind: str = "flexible",
+        members: int = 1,
+        hidden: Sequence[int] = (64, 64),
+        waves: float = 0,
+        ramps: int = 4,
+        linear_path: bool = True,
+        seed: int = 0,
+        recalibration: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.features = fitted = FittedFeatures.model_validate_json(features)
+        self.kind, self.members, self.hidden = kind, members, tuple(hidden)
+        self.waves, self.ramps, self.linear_path, self.seed = waves, ramps, linear_path, seed
+        self.recalibration = Recalibration(**recalibration) if recalibration else None
+        seeds = iter(
+            np.random.SeedSequence(seed).generate_state(len(fitted.features) + 32).tolist()
+        )
+
+        self.coding = FeatureCoding.of(fitted, name="coding")
+        self.numbers, self.categories = encodings_of(fitted, ramps)
+        self.head = HazardHead(hazards, kind == "proportional", name="head")
+        self.intervals = len(hazards)
+
+        # The first layer also holds the linear path, so that both are one product.
+        self._first = hidden[0] if hidden else 0
+        self._linear = self.head.terms if linear_path or not hidden else 0
+        periodic = round(self._first * waves)
+        spreads = np.repeat(
+            [_PERIODIC_SPREAD, _RELU_SPREAD, 0], [periodic, self._first - periodic, self._linear]
+        )
+        deviations = spreads / np.sqrt(max(self.numbers.variance + self.categories.variance, 1))
+        self.dense = [EnsembleDense(len(spreads), members, deviations, next(seeds), name="dense_1")]
+        self.dense += [
+            EnsembleDense(units, members, seed=next(seeds), name=f"dense_{number}")
+            for number, units in enumerate(hidden[1:], 2)
+        ]
+        self.activations = [
+            PeriodicReLU(periodic if number == 1 else 0, next(seeds), name=f"activation_{number}")
+            for number in range(1, len(hidden) + 1)
+        ]
+        sizes = {key: len(fitted.statistics.categories[key]) for key in fitted.keys("category")}
+        many = [key for key, size in sizes.items() if size > MOST_ONE_HOT_VALUES]
+        self._embedded = tuple(list(sizes).index(key) for key in many)
+        self.embeddings = [
+            CategoryEmbedding(
+                sizes[key], len(spreads), members, next(seeds), name=f"embedding_{key}"
+            )
+            for key in many
+        ]
+        self._build_layers()
+
+    def _build_layers(self) -> None:
+        """Make the weights now, since every shape follows from the settings."""
+        widths = [self.numbers.width + self.categories.width, *self.hidden]
+        for dense, inputs in zip(self.dense, widths, strict=False):
+            dense.build((None, inputs))
+        for activation, units in zip(self.activations, self.hidden, strict=True):
+            activation.build((None, self.members, units))
+        for embedding in self.embeddings:
+            embedding.build((None,))
+        self.head.build((None, self.members, self.hidden[-1] if self.hidden else 0))
+        self.numbers.built = self.categories.built = self.built = True
+
+    def call(self, features: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        return self.logits(*self.coding.call(features))
+
+    def logits(
+        self, numbers: tf.Tensor, codes: tf.Tensor, masks: Sequence[tf.Tensor] = ()
+    ) -> tf.Tensor:
+        """As calling the model, from the matrices that `FeatureCoding` gives.
+
+        Args:
+            numbers: Float32, shape (batch, numbers).
+            codes: Int32, shape (batch, categories).
+            masks: For dropout: what each hidden layer is multiplied by, (members, units, batch).
+
+        Returns:
+            Logits, shape (batch, members, intervals).
+        """
+        first = batch_last(
+            self.dense[0].call(encoded(self.numbers, self.categories, numbers, codes))
+        )
+        for index, embedding in zip(self._embedded, self.embeddings, strict=True):
+            first += batch_last(embedding.call(codes[:, index]))
+        hidden = batch_first(first[:, : self._first])
+        for number, activation in enumerate(self.activations):
+            hidden = activation.call(self.dense[number].call(hidden) if number else hidden)
+            if masks:
+                hidden = batch_first(batch_last(hidden) * masks[number])
+        return self.head.call(
+            hidden, batch_first(first[:, self._first :]) if self._linear else None
+        )
+
+    def survival(self, features: Mapping[str, Any]) -> tf.Tensor:
+        """The members' mean survival at the upper edge of each interval, (batch, intervals)."""
+        logs = recalibrated(log_survival(self(features)), self.recalibration)
+        return tf.exp(batch_first(logs))
+
+    def penalties(self, l2: float) -> dict[int, float]:
+        """The weight of half the squares of each penalised variable, by the variable's `id`."""
+        kernels = [layer.kernel for layer in self.dense] + [
+            layer.kernel for layer in self.embeddings
+        ]
+        kernels += [self.head.smooth_kernel, self.head.free_kernel]
+        tables = [embedding.table for embedding in self.embeddings]
+        return (
+            dict.fromkeys(map(id, kernels), l2)
+            | dict.fromkeys(map(id, tables), l2 + _EMBEDDING_L2)
+            | {id(self.head.baseline): _BASELINE_L2}
+        )
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            **{name: getattr(self, name) for name in (*ARCHITECTURE, "seed")},
+            "features": self.features.model_dump_json(),
+            "hazards": self.head.get_config()["hazards"],
+            "recalibration": self.recalibration and self.recalibration.model_dump(),
+        }
+
+
+def encodings_of(features: FittedFeatures, ramps: int) -> tuple[NumberEncoding, CategoryEncoding]:
+    """The layers that encode a model's numbers and its categories."""
+    numbers, categories = features.statistics.numbers, features.statistics.categories
+    spreads = [numbers[key].model_dump() for key in features.keys("number")]
+    counts = [list(categories[key].values()) for key in features.keys("category")]
+    return NumberEncoding(spreads, ramps, name="numbers"), CategoryEncoding(
+        counts, name="categories"
+    )
+
+
+def encoded(
+    of_numbers: NumberEncoding,
+    of_categories: CategoryEncoding,
+    numbers: tf.Tensor,
+    codes: tf.Tensor,
+) -> tf.Tensor:
+    """Both encodings side by side, shape (batch, their widths)."""
+    blocks = of_numbers.call(numbers), of_categories.call(codes)
+    return batch_first(tf.concat([batch_last(block) for block in blocks], axis=0))
