@@ -33,7 +33,7 @@ setup(
     install_requires=[
         "apache-beam>=2.79",
         "charset-normalizer>=3.4",
-        "duckdb>=1.5",
+        "duckdb>=2",
         "fastapi>=0.120",
         "fastexcel>=0.16",
         "filelock>=3.16",

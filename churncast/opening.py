@@ -16,7 +16,11 @@ from churncore.outcomes.schema import Schema
 
 @contextmanager
 def opened(
-    source: Source, schema: Schema, request: Request, moments: Sequence[int | date] = (0,)
+    source: Source,
+    schema: Schema,
+    request: Request,
+    moments: Sequence[int | date] = (0,),
+    labelled: bool = False,
 ) -> Iterator[Input]:
     """Open a source as a model's input for the length of a `with` block.
 
@@ -25,12 +29,13 @@ def opened(
         schema: The model's columns and features.
         request: The as-of date and the formats to read the source with.
         moments: For a log, when to take snapshots: dates, or days before the as-of date.
+        labelled: Whether the rows will be read with their outcomes.
 
     Yields:
         The input. A log's snapshots are in a temporary folder, which is deleted after the block.
     """
     with tempfile.TemporaryDirectory() as folder:
-        yield schema.feature_source.open(Flow(), source, request, folder, moments)
+        yield schema.feature_source.open(Flow(), source, request, folder, moments, labelled)
 
 
 def request_for(config: Config) -> Request:

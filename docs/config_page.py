@@ -17,10 +17,10 @@ A config is a YAML file. Relative paths are relative to it. `--set training.epoc
 key, and an unknown key or column is refused with the nearest valid name. [`configs/`](../configs)
 has examples that run as they are. `make docs` writes this page from the config's models.
 
-`data` needs exactly one of `subscriptions`, `durations` and `transactions`. Training refuses
-records that were made under another `data`, `intervals`, `buckets`, `split`, `seed` or
-`calibration.leaver_share`. [Method](method.md#defaults) has the defaults that follow the data's
-size.
+`data` needs exactly one of `subscriptions`, `durations`, `periods` and `transactions`.
+Training refuses records that were made under another `data`, `intervals`, `buckets`, `split`,
+`seed` or `calibration.leaver_share`. [Method](method.md#defaults) has the defaults that follow the
+data's size.
 """
 
 
@@ -47,7 +47,7 @@ def described(section: type[BaseModel], path: str) -> Iterator[str]:
         assert field.description, f"{path}.{key} has no docstring"
         default = "required" if field.is_required() else ""
         if not default and field.default not in (None, "", [], {}):
-            value = section.model_construct().model_dump(mode="json")[key]
+            value = section.model_construct().model_dump(mode="json").get(key, field.default)
             long |= {key: value} if isinstance(value, dict) else {}
             default = "see below" if key in long else f"`{json.dumps(value)}`".replace('"', "")
         yield f"| `{key}` | {default} | {field.description} |"

@@ -1,5 +1,7 @@
 """The planning steps that all preprocessing shares, and preprocessing without Beam or files."""
 
+import tempfile
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from churncore.artifacts.manifest import Manifest, Summary
@@ -9,15 +11,21 @@ from churncore.execution.parallel import ordered_map
 from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import Part
 from churncore.outcomes.observations import Observations
+from churncore.spells.pipeline import join_spells
 from preprocessor.plan import PreprocessingPlan, make_plan
-from preprocessor.profiling.duplicates import find_suspects, merge_checks
+from preprocessor.profiling.reading import decide_reading
 from preprocessor.profiling.scan import (
     PreprocessingJob,
     merge_scans,
-    repeated_customers,
+    sample_episodes,
     scan_part,
 )
-from preprocessor.records.summary import merge_record_counts, split_and_count, summarise
+from preprocessor.records.summary import (
+    RecordCounts,
+    merge_record_counts,
+    split_and_count,
+    summarise,
+)
 from preprocessor.transaction_log import snapshot_table
 
 
@@ -40,11 +48,12 @@ def plan_preprocessing(
         snapshots = snapshot_table(flow, parts, job, columns.transactions.window, folder)
         parts, job = flow.field(snapshots, "parts"), flow.field(snapshots, "job")
     scan = flow.gather("First pass", scan_part, merge_scans, parts, job)
-    repeated = flow.call("Repeated customers", repeated_customers, scan)
-    check = flow.gather(
-        "Hash their rows", find_suspects, merge_checks, parts, repeated, job, folder
-    )
-    return flow.field(check, "parts"), flow.call("Plan", make_plan, scan, check, job)
+    reading = flow.call("Decide formats", decide_reading, scan, job)
+    task = flow.field(reading, "task")
+    spells = join_spells(flow, parts, task, folder)
+    parts = flow.field(spells, "parts")
+    episodes = flow.gather("Sample episodes", sample_episodes, merge_scans, parts, job, task)
+    return parts, flow.call("Plan", make_plan, reading, spells, episodes, job)
 
 
 def prepare(
@@ -68,9 +77,41 @@ def prepare(
     """
     job = replace(PreprocessingJob.of([part], columns, settings, attributes), warm_start=warm_start)
     parts, plan = plan_preprocessing(Flow(), job, columns, None)
-    raw_batches = (rows for piece in parts for rows in piece.read(plan.schema.names))
-    batches = list(ordered_map(lambda rows: split_and_count(rows, plan), raw_batches))
-    record_counts = merge_record_counts(counts for *_, counts in batches)
-    record_counts.dropped.check_bad_share(columns.max_bad_share, plan.rows)
-    observations = {name: [splits[name] for splits, *_ in batches] for name in batches[0][0]}
-    return summarise(record_counts, plan, {}), observations
+    batches = list(_second_pass(parts, plan))
+    summary = _summary_of((counts for _, counts in batches), plan, columns)
+    return summary, {name: [splits[name] for splits, _ in batches] for name in batches[0][0]}
+
+
+def dry_run(parts: list[Part], columns: Columns, settings: Settings) -> Summary:
+    """Return the summary that preprocessing would give, in flat memory and without any records.
+
+    Args:
+        parts: The opened table or transaction log.
+        columns: The roles of its columns.
+        settings: The split, the time grid and the other settings.
+
+    Raises:
+        ChurncastError: Preprocessing would stop, for the same reason.
+    """
+    job = PreprocessingJob.of(parts, columns, settings)
+    with tempfile.TemporaryDirectory() as folder:
+        parts, plan = plan_preprocessing(Flow(), job, columns, folder)
+        return _summary_of((counts for _, counts in _second_pass(parts, plan)), plan, columns)
+
+
+def _second_pass(
+    parts: list[Part], plan: PreprocessingPlan
+) -> Iterator[tuple[dict[str, Observations], RecordCounts]]:
+    """Yield each batch's observations by split, and its counts."""
+    raw_batches = (rows for part in parts for rows in part.read(plan.schema.names))
+    for splits, _, counts in ordered_map(lambda rows: split_and_count(rows, plan), raw_batches):
+        yield splits, counts
+
+
+def _summary_of(
+    counts: Iterable[RecordCounts], plan: PreprocessingPlan, columns: Columns
+) -> Summary:
+    """Summarise the counts of all batches, and raise if too many rows are bad."""
+    record_counts = merge_record_counts(counts)
+    record_counts.dropped.check_bad_share(columns.max_bad_share, plan.rows_read)
+    return summarise(record_counts, plan, {})

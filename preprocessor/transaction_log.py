@@ -15,7 +15,7 @@ from churncore.errors import ChurncastError
 from churncore.events.calendar import billing_cycle_dates, is_unfinished
 from churncore.events.overlaps import overlap_notes
 from churncore.events.pipeline import UNFINISHED, Log, partition_log, snapshots_of
-from churncore.events.shards import Shard, histories_of
+from churncore.events.shards import histories_of
 from churncore.events.silences import (
     Silences,
     Windows,
@@ -27,9 +27,11 @@ from churncore.events.silences import (
 )
 from churncore.events.snapshot_table import Schedule, SnapshotPart
 from churncore.events.snapshots import LATEST, OUTCOME, feature_names
+from churncore.events.statuses import FAILED
 from churncore.execution.flow import Flow
 from churncore.execution.parallel import ordered_map
 from churncore.io.tables.parts import Part
+from churncore.io.tables.shards import Shard
 from churncore.outcomes.observations import cell_reader
 from churncore.outcomes.schema import Schema, keyed_features
 from churncore.parsing.as_of import first_day
@@ -37,6 +39,8 @@ from churncore.parsing.dates import date_of, day_of
 from churncore.parsing.profile import with_formats
 from churncore.parsing.rejected_rows import RejectedRows
 from preprocessor.features.types import feature_kinds
+from preprocessor.log_lookalikes import refuse_lookalikes
+from preprocessor.profiling.reading import with_placeholder_ids
 from preprocessor.profiling.scan import (
     PreprocessingJob,
     ScanResult,
@@ -81,9 +85,10 @@ def read_log(
     """
     scan = flow.gather("Survey the log", scan_part, merge_scans, parts, job)
     log = flow.call("Decide the log's formats", _profiled_log, scan, job)
-    return flow.call(
-        "Check the last day", _without_an_unfinished_day, partition_log(flow, parts, log, folder)
+    log = flow.call(
+        "Count the failed rows", _with_failures, partition_log(flow, parts, log, folder)
     )
+    return flow.call("Check the last day", _without_an_unfinished_day, log)
 
 
 def window_table(flow: Flow, log: TrainingLog, longest: int | None, step: int | None) -> Windows:
@@ -124,6 +129,11 @@ def _profiled_log(scan: ScanResult, job: PreprocessingJob) -> TrainingLog:
     """Decide the log's formats, dates and feature columns from the first pass."""
     profile, columns, part = scan.profile, job.columns, job.first_part
     assert columns.transactions is not None
+    status = columns.transactions.status
+    if profile.rows and not profile.kept:
+        causes = ["fails data.where"] if columns.where else []
+        causes += [f"is failed or void by {status!r} (data.transactions.status)"] if status else []
+        raise ChurncastError(f"{part.file}: every row {' or '.join(causes)}.")
     kinds, left_out = feature_kinds(
         profile,
         scan.sample,
@@ -140,7 +150,10 @@ def _profiled_log(scan: ScanResult, job: PreprocessingJob) -> TrainingLog:
         kinds |= dict.fromkeys(columns.transactions.factors, "number")
     schema = Schema(columns=columns, features=keyed_features(kinds.items()))
     schema = with_formats(schema, profile, part, columns.date_format, columns.decimal)
+    refuse_lookalikes(scan.sample, schema, part.file)
+    schema, id_notes = with_placeholder_ids(schema, profile)
     log = TrainingLog.from_profile(profile, schema, part, columns.as_of, job=job, left_out={})
+    log = replace(log, notes=(*id_notes, *log.notes))
     days, as_of = log.days, log.schema.as_of
     assert as_of is not None
     first = columns.transactions.observed_from or date_of(first_day(days))
@@ -153,6 +166,8 @@ def _profiled_log(scan: ScanResult, job: PreprocessingJob) -> TrainingLog:
         left_out |= dict.fromkeys(
             _columns_following_the_date(scan, schema), "it follows the date, like a row number"
         )
+        if status:
+            left_out[part.require(status)] = "it is the status column"
     features = [feature for feature in schema.features if feature.name not in left_out]
     schema = schema.model_copy(update={"features": features})
     dated = schema.with_outcome(as_of=as_of, observed_from=first)
@@ -170,6 +185,17 @@ def _columns_following_the_date(scan: ScanResult, schema: Schema) -> Iterator[st
         varied = both.size and np.ptp(both, axis=1).all()
         if varied and abs(np.corrcoef(ranks(both[0]), ranks(both[1]))[0, 1]) > _FOLLOWS_THE_DATE:
             yield name
+
+
+def _with_failures(log: TrainingLog) -> TrainingLog:
+    """Add a note if the status column has left rows out."""
+    if not (failed := log.shard_files.dropped.counts[FAILED]):
+        return log
+    note = (
+        f"{failed:,} rows are not purchases, since {log.settings.status!r} says that they failed "
+        "or are void. To keep them, set data.transactions.status: false."
+    )
+    return replace(log, notes=(*log.notes, note))
 
 
 def _without_an_unfinished_day(log: TrainingLog) -> TrainingLog:

@@ -60,3 +60,32 @@ def shop(customers=600, seed=0, days=540):
         "amount": random.lognormal(3, 0.5, len(who)).round(2),
     }
     return pd.DataFrame(log).sort_values("date", ignore_index=True), last
+
+
+def cut(table, seed=0, pieces=3):
+    """The same spells as rows that touch, overlap or are a day apart, in a random order."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for row in table.to_dict("records"):
+        length = ((TODAY if pd.isna(row["end"]) else row["end"]) - row["start"]).days
+        count = random.integers(pieces + 1) if length > 2 else 0
+        days = np.unique(random.integers(1, max(length - 1, 2), count))
+        starts = [row["start"], *(row["start"] + pd.to_timedelta(days, "D"))]
+        for start, following in zip(starts, [*starts[1:], None], strict=True):
+            end = row["end"]
+            if following is not None:
+                end = following + pd.Timedelta(days=int(random.choice([-1, 0, 0, 9, 40])))
+                end = end if pd.isna(row["end"]) else min(end, row["end"])
+            rows.append(row | {"start": start, "end": end})
+    result = pd.DataFrame(rows).sample(frac=1, random_state=seed, ignore_index=True)
+    return result.assign(line=[f"row {number}" for number in result.index])
+
+
+def by_month(table):
+    """A row for each customer and calendar month in which they were served, with `mrr`."""
+    first = table.start.dt.to_period("M")
+    last = table.end.fillna(TODAY).dt.to_period("M")
+    months = (last.astype(int) - first.astype(int) + 1).to_numpy()
+    rows = table.loc[table.index.repeat(months), ["id", "plan"]]
+    month = first.repeat(months) + rows.groupby("id").cumcount()
+    return rows.assign(month=month.dt.to_timestamp(), mrr=20).reset_index(drop=True)

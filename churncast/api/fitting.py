@@ -54,6 +54,16 @@ def fit(
         as_of (date | str): The day on which the data was taken. Default: as its dates show.
         observed_from (date | str): The date, or a column of dates, from which ends were recorded.
         scheduled_ends (bool): Whether an end after `as_of` is a certain departure.
+        grace (int): The longest gap, in days, between two rows of one spell. Default: 1.
+        notice (str): A column that marks those who have cancelled but are still served.
+        paid_until (str): The column of the dates on which their service ends.
+        cause (str): The column that says why a row ended.
+        not_churn (list[str]): Causes, such as a pause, after which the customer is still active.
+        periods (dict): For a row for each customer and month: `time`, and `amount` or a flag.
+        where (str): A SQL condition that rows must meet.
+        weight (str): The column that says how many customers a row stands for.
+        placeholder_ids (list[str]): Ids that stand for no customer.
+        no_date (list[str]): Cells that stand for no date.
         duration (str): The column of times from the start until leaving, or until now.
         event (str): The column that says who has left.
         entry (str): A column of the times from which each customer was observed.
@@ -102,7 +112,7 @@ def fit(
     summary, splits = prepare(
         as_part(frame), columns, settings, attributes, earlier.manifest if earlier else None
     )
-    for text in summary.remarks():
+    for text in (*summary.remarks(), f"{summary.implied()}."):
         note(text)
     fits = train_in_stages(
         summary,

@@ -23,13 +23,15 @@ from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Input, Source
 from churncore.io import storage
 from churncore.io.frames import as_part, to_frame_like
-from churncore.io.tables.join import Lookup
+from churncore.io.tables.join import Lookup, joined
 from churncore.io.tables.parts import Part
+from churncore.outcomes.weights import copied
 from churncore.parsing.numbers import is_numeric
 from churncore.survival.curves import Curves, Remaining
 from churncore.survival.predictor import curves_of
 from serving.in_memory import predict_table
 from serving.input_checks import check_inputs, describe
+from serving.inputs.feature_rows import read_feature_rows
 from serving.inputs.observations import observe_table
 from serving.models.saved_model import SavedModelPredictor, load_saved
 from trainer.export import export
@@ -234,9 +236,11 @@ class Model:
             ['feature', 'importance']
         """
         request, windows = validated(Request, options, "importance"), self.manifest.table.windows
-        table = self._input(as_part(frame), customers, request, [int(days) for days in windows])
+        table = self._input(
+            as_part(frame), customers, request, [int(days) for days in windows], labelled=True
+        )
         observations, reasons = observe_table(table, labelled=True)
-        usable = observations.where(np.asarray(reasons.is_null()))
+        usable = copied(observations.where(np.asarray(reasons.is_null())), table.schema.copies)[0]
         rises = permutation_importance(self._predictor, usable, seed)
         result = pa.table({"feature": list(rises), "importance": list(rises.values())})
         return to_frame_like(frame, result, row_for_row=False)
@@ -295,26 +299,34 @@ class Model:
         export(self._predictor.scorer, self.manifest, self._keras_file, os.fspath(path))
 
     def _input(
-        self, part: Part, customers: Any, request: Request, days_back: Sequence[int] = ()
+        self,
+        part: Part,
+        customers: Any,
+        request: Request,
+        days_back: Sequence[int] = (),
+        labelled: bool = False,
     ) -> Input:
         """Open a table or a log as model input. A log gets a snapshot at each of `days_back`."""
         schema = self.manifest.table
         source = Source([part], attributes_of(customers, schema.columns))
-        return schema.feature_source.open(Flow(), source, request, None, days_back or (0,))
+        return schema.feature_source.open(
+            Flow(), source, request, None, days_back or (0,), labelled
+        )
 
     def _curves(self, frame: Any, customers: Any = None) -> Curves:
         """Compute the survival curves from the features alone, ignoring any outcome columns."""
-        part, columns = as_part(frame), self.manifest.table.columns
-        outcome = {part.find(name) for name in columns.outcome.columns.values()}
-        table = part.table.select([name for name in part.schema.names if name not in outcome])
-        features = replace(part, schema=table.schema, table=table) if self.features else part
-        observations, reasons = observe_table(self._input(features, customers, Request()), False)
+        part, schema = as_part(frame), self.manifest.table
+        if schema.feature_source.row_for_row:
+            source = Source([part], attributes_of(customers, schema.columns))
+            parts = joined(source.parts, source.attributes)
+            observations, reasons = read_feature_rows(parts, schema.feature_set, None, None)
+        else:
+            observations, reasons = observe_table(self._input(part, customers, Request()), False)
         inputs = self._predictor.encode(observations)
         for text in describe(check_inputs(inputs, self.manifest), self.manifest):
             note(text)
         curves = curves_of(self._predictor, inputs)
-        if self.features:
-            curves.logs[:, np.asarray(reasons.is_valid())] = np.nan
+        curves.logs[:, np.asarray(reasons.is_valid())] = np.nan
         return curves
 
 

@@ -39,7 +39,8 @@ def summary_text(summary: Summary) -> str:
         f"{summary.events:,} events, {len(summary.features)} features, "
         f"{len(summary.intervals)} intervals"
     )
-    return f"The log has {counts}.\n{records}" if counts else records
+    lines = [summary.implied(), *([f"The log has {counts}."] if counts else []), records]
+    return "\n".join(lines)
 
 
 def windows_text(choice: WindowChoice) -> str:

@@ -18,8 +18,9 @@ from churncore.console import note
 from churncore.errors import ChurncastError, suggestion
 from churncore.feature_sources.inputs import Input, prediction_roles
 from churncore.io.tables.parts import Part, Rows, concatenate_cells
-from churncore.outcomes.observations import Observations, cell_reader
-from churncore.outcomes.schema import ENTRY, ID, Schema
+from churncore.io.tables.where import where_columns
+from churncore.outcomes.observations import Observations
+from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.cells import CellReader
 from churncore.parsing.ids import id_text
 from churncore.parsing.profile import decimal_marks, profile_rows
@@ -71,12 +72,10 @@ class ProspectExtract:
     def columns(self, table: Input) -> list[str]:
         """Check the input's columns, and name those that the decision needs besides the model's."""
         _require_outcomes(table)
-        settings = table.schema.columns.outcome
-        entries = (settings.columns.get(role) for role in settings.TRAINING_ROLES)
         named = [*self.decision.columns, *self.segments]
         for name in named:
             table.first_part.require(name)
-        return [*named, *(name for name in entries if name and table.first_part.find(name))]
+        return named
 
     def of(self, rows: Rows, scored: Scored) -> pa.RecordBatch:
         """Add the risks, segments and price columns to a scored batch.
@@ -99,8 +98,6 @@ class ProspectExtract:
         added |= {ID: id_text(scored.observations.batch[ID]), _IS_SCORED: is_active}
         added |= {_SEGMENT.format(name): as_category(rows.cells[name]) for name in self.segments}
         added |= {_PRICE.format(name): rows.cells[name] for name in decision.columns}
-        if (entry := _entry(rows, schema)) is not None:
-            added[ENTRY] = entry
         batch = scored.observations.replaced(**added).batch
         return batch.replace_schema_metadata({_AS_OF: str(schema.as_of or "")})
 
@@ -119,10 +116,7 @@ class ProspectExtract:
                 wrong column.
         """
         everyone = Observations(concatenate_cells(batches))
-        current = self.manifest.table.churn.current_rows(everyone)
-        if repeats := int((everyone.active & ~current).sum()):
-            note(f"{repeats:,} rows are passed over, since a later row has the same customer.")
-        customers = everyone.where(current & np.asarray(everyone.batch[_IS_SCORED]))
+        customers = everyone.where(np.asarray(everyone.batch[_IS_SCORED]))
         if not customers:
             raise ChurncastError(f"{source.file} has no active customer that can be scored.")
         if not everyone.event.any():
@@ -165,27 +159,18 @@ def read_prospects(table: Input, predictor: Predictor, extract: ProspectExtract)
     results = list(over_rows(table, read, extract.columns(table)))
     if not results:
         raise ChurncastError(f"{table.first_part.file} has no rows.")
-    if (rejected := merge_scoring_logs(log for _, log in results).unscored).counts:
+    if (rejected := merge_scoring_logs(log for _, log in results).unscored).examples:
         head = "Some rows cannot be scored, and are not contacted."
         note("\n".join([head, *rejected.explained()]))
     return extract.gathered([batch for batch, _ in results], table.first_part, table.decimal)
 
 
-def _entry(rows: Rows, schema: Schema) -> Floats | None:
-    """The rows' entry times, which order a customer's history, if the batch has their columns."""
-    settings = schema.columns.outcome
-    needed = [
-        settings.columns[role] for role in settings.TRAINING_ROLES if role in settings.columns
-    ]
-    if not needed or not set(needed) <= set(rows.cells.schema.names):
-        return None
-    return schema.churn.read(cell_reader(RejectedRows(rows), schema), labelled=True).entry
-
-
 def _require_outcomes(table: Input) -> None:
     """Raise unless the input has the id and outcome columns, which tell who is still a customer."""
     part = table.first_part
-    for role, name in prediction_roles(table.schema).items():
+    needed = [*prediction_roles(table.schema).items()]
+    needed += [("data.where", name) for name in where_columns(table.schema.columns)]
+    for role, name in needed:
         if not all(other.find(name) for other in table.parts):
             raise ChurncastError(
                 f"{part.file} has no column {name!r}, which was the {role} column in training. "

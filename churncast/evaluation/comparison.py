@@ -36,6 +36,7 @@ from churncore.errors import ChurncastError
 from churncore.feature_sources.inputs import Source
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Schema, Stored
+from churncore.outcomes.weights import copied
 from churncore.survival.curves import Curves
 from churncore.survival.predictor import Predictor, curves_of
 from serving.inputs.observations import observe_table
@@ -96,11 +97,11 @@ def follow(predictor: Predictor, source: Source, request: Request, horizon: floa
     For a transaction log, snapshots are taken at its end and at multiples of `horizon` before it.
     """
     back = [0, *(round(np.ceil(horizon)) * (1 + step) for step in range(MOST_MOMENTS))]
-    with opened(source, predictor.manifest.table, request, back) as table:
+    with opened(source, predictor.manifest.table, request, back, labelled=True) as table:
         customers, reasons = observe_table(table, labelled=True)
     usable = np.asarray(reasons.is_null())
-    customers = customers.where(usable)
-    keys = table.schema.feature_source.row_keys(customers, np.flatnonzero(usable))
+    customers, rows = copied(customers.where(usable), table.schema.copies)
+    keys = table.schema.feature_source.row_keys(customers, np.flatnonzero(usable)[rows])
     return FollowUp(customers, curves_of(predictor, customers), table.schema, keys)
 
 
@@ -119,7 +120,7 @@ def after_training(
     """
     trained = [manifest.table.as_of for manifest in manifests if manifest.table.as_of]
     return (
-        examples.where(examples.ago <= (now.as_of - max(trained)).days)
+        examples.where(examples.ago <= now.time_between(max(trained), now.as_of))
         if now.as_of and trained
         else examples
     )

@@ -12,7 +12,6 @@ from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Stored
 from churncore.survival.curves import Curves, Remaining
 from churncore.survival.kaplan_meier import grid_hazards, kaplan_meier
-from churncore.survival.labels import build_labels
 from churncore.survival.metrics import (
     brier_scores,
     concordance,
@@ -90,7 +89,7 @@ def score_curves(
 
     risk = -Remaining.after(curves, np.zeros(len(test))).lifetime(grid[-1])
     ranked = concordance(test.duration, test.event, risk, test.entry)
-    stays = test.duration[test.event]
+    stays, spells = test.duration[test.event & test.closes_spell], int(test.closes_spell.sum())
     times = stays
     if len(stays):
         first, last = np.quantile(stays, _BRIER_RANGE)
@@ -99,9 +98,9 @@ def score_curves(
         manifest.horizons, *_briers(test, curves, baseline, manifest.horizons), strict=True
     )
     return CurveScores(
-        rows=len(test),
+        rows=spells,
         events=len(stays),
-        negative_log_likelihood=Pair.of(*(float(total) / len(test) for total in likelihoods)),
+        negative_log_likelihood=Pair.of(*(float(total) / max(spells, 1) for total in likelihoods)),
         concordance=Pair.of(ranked, ranked if np.isnan(ranked) else 0.5),
         integrated_brier=Pair.of(
             *(integrated(s, times) for s in _briers(test, curves, baseline, times))
@@ -122,9 +121,9 @@ def _summed(
     observations: Observations, grid: Sequence[float], term: Callable[[Floats, slice], Floats]
 ) -> Floats:
     """Sum `term(labels, rows)` over blocks of rows, since all labels are too large to hold."""
-    entry, duration, event = observations.entry, observations.duration, observations.event
-    blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(entry), _ROWS_AT_ONCE))
-    terms = (term(build_labels(entry[r], duration[r], event[r], grid), r) for r in blocks)
+    firsts = range(0, len(observations), _ROWS_AT_ONCE)
+    blocks = (slice(first, first + _ROWS_AT_ONCE) for first in firsts)
+    terms = (term(Observations(observations.batch[rows]).labels(grid), rows) for rows in blocks)
     return np.asarray(sum(values.sum(axis=0, dtype=float) for values in terms))
 
 
@@ -134,8 +133,9 @@ def _briers(
     baseline: KaplanMeierBaseline,
     times: Floats | Sequence[float],
 ) -> tuple[Floats, Floats]:
-    # Records hold float32, and a duration must still tie with the time that it equals.
     """The model's and the baseline's Brier scores at each of `times`."""
+    test = test.followed_to_the_end()
+    # Records hold float32, and a duration must still tie with the time that it equals.
     at = np.asarray(times, np.float32).astype(float)
     known = None if np.isnan(test.censor_time).any() else test.censor_time
     entered = curves.log_survival(test.entry)

@@ -5,7 +5,6 @@ import numpy as np
 from churncore.execution.parallel import ordered_map
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Feature
-from churncore.survival.labels import build_labels
 from churncore.survival.metrics import negative_log_likelihoods
 from churncore.survival.predictor import EncodedFeatures, Predictor
 
@@ -33,7 +32,7 @@ def permutation_importance(
     picks = order[:size] if size < len(order) else np.tile(order, min(size // len(order), 10))
     sample = customers.take(picks)
     inputs, donors = predictor.encode(sample), random.permutation(len(picks))
-    labels = build_labels(sample.entry, sample.duration, sample.event, grid)
+    labels = sample.labels(grid)
 
     def loss(inputs: EncodedFeatures) -> float:
         return float(negative_log_likelihoods(labels, predictor.log_survival(inputs).T).mean())

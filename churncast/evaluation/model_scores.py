@@ -6,7 +6,6 @@ decision scores.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
 
@@ -33,7 +32,7 @@ from churncore.console import progress
 from churncore.errors import ChurncastError, suggestion
 from churncore.execution.parallel import ordered_map
 from churncore.outcomes.observations import Observations, concatenate
-from churncore.outcomes.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Feature
+from churncore.outcomes.schema import ID, Feature
 from churncore.survival.curves import Curves
 from churncore.survival.predictor import Predictor, curves_of
 
@@ -206,7 +205,7 @@ def _scored(
         ]
         advance(len(observations), "")
         return (
-            Observations(observations.batch.select([ID, ENTRY, DURATION, EVENT, CENSOR_TIME])),
+            observations.outcomes(ID),
             predictor.log_survival(predictor.encode(observations)),
             baselines.of_features(observations),
             np.array(codes, np.int8).reshape(len(segments), len(observations)),
@@ -240,7 +239,7 @@ def _slicings(
         negated, codes = np.unique(-examples.ago, return_inverse=True)
         as_of = schema.as_of
         names = [
-            f"from {as_of + timedelta(days=t)}" if as_of else f"{-t:g} before the end"
+            f"from {schema.date_before(-t)}" if as_of else f"{-t:g} before the end"
             for t in negated.tolist()
         ]
         slicings["period"] = Slicing(names, codes)

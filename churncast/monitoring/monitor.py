@@ -21,6 +21,7 @@ from churncore.errors import ChurncastError
 from churncore.feature_sources.inputs import Source
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Stored
+from churncore.outcomes.weights import copied
 from churncore.survival.predictor import Predictor
 from serving.inputs.observations import observe_table
 from serving.models.loading import load_predictor
@@ -103,20 +104,21 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
 
     predictor = load_predictor(folder, manifest)
     with opened(tables, schema, request) as table:
-        everyone, reasons = observe_table(table, labelled=False)
+        everyone, reasons = observe_table(table, labelled=False, with_excluded=False)
     for text in table.notes:
         note(text)
     if (bad := len(reasons) - reasons.null_count) > schema.columns.max_bad_share * len(reasons):
         raise ChurncastError(
             f"{source}: {bad:,} of {len(reasons):,} rows cannot be read, so it cannot be judged."
         )
-    active = active_of(everyone.where(np.asarray(reasons.is_null())), manifest)
+    usable = everyone.where(np.asarray(reasons.is_null()))
+    active = copied(active_of(usable, manifest), schema.copies)[0]
     if not active:
         raise ChurncastError(f"{source} has no active customer to compare with the baseline.")
     result = drift_of(predictor, reference, active)
     has_outcomes = all(map(table.first_part.find, schema.columns.outcome.columns.values()))
     then, now = schema.as_of, table.schema.as_of
-    if not has_outcomes or (then and now and (now - then).days < reference.horizon):
+    if not has_outcomes or (then and now and schema.time_between(then, now) < reference.horizon):
         return result
     return result.model_copy(update=_performance_changes(predictor, reference, tables, request))
 

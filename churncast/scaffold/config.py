@@ -3,31 +3,41 @@
 import json
 import os
 import re
-import tempfile
 import textwrap
 from collections.abc import Iterator
+from dataclasses import replace
 
-from churncast.scaffold.guess_columns import Guess, Guesses, guess_columns
+from churncast.scaffold.guess_columns import guess_columns
+from churncast.scaffold.guesses import Guess, Guesses, Proposal
+from churncore.artifacts.manifest import Summary
 from churncore.config import Columns, Settings
 from churncore.config.loading import validated
 from churncore.console import note, printable
 from churncore.errors import ChurncastError
-from churncore.execution.flow import Flow
 from churncore.io.tables.parts import Part
 from churncore.io.tables.reading import open_source
-from preprocessor.in_memory import plan_preprocessing
-from preprocessor.profiling.scan import PreprocessingJob
+from preprocessor.in_memory import dry_run
 
 _MEANINGS = {
     "id": "the customer; all their rows stay in one split",
     "start": "the date on which they started",
-    "end": "the date on which they left; empty while active",
+    "end": "the date on which service ended, or up to which it is paid",
+    "notice": "marks those who have cancelled but are still served",
+    "paid_until": "the date on which their service will end",
+    "cause": "says why they left",
     "active": "says who is still active",
     "time": "the date of the transaction",
     "amount": "what it came to; negative for a return",
     "order": "groups line items into one transaction",
     "duration": "the time from their start until they left, or until now",
     "event": "says who has left: yes/no, 1/0, or the words in data.left_values",
+    "entry": "the time from which the row applies",
+}
+_MEANINGS_FOR_PERIODS = {
+    "time": "the row's month or week; a customer with no later rows has left",
+    "amount": "the period's revenue; a customer with none is not active",
+    "active": "says whether they are a customer in the period",
+    "event": "marks the last period of those who have left",
 }
 _ALTERNATIVES_SHOWN = 4
 _ON_SNAPSHOTS = (
@@ -40,74 +50,106 @@ _ON_SNAPSHOTS = (
 def starter_config(source: str) -> str:
     """Guess a config for the table at `source`, and return it as commented YAML.
 
-    Doubtful guesses are marked UNSURE, and whatever the user must supply is marked FILL IN.
+    Doubtful guesses are marked UNSURE, matters of judgement CHECK, and what the user must supply
+    FILL IN. The counts of customers that the config implies also go to standard error.
     """
     parts = open_source(source)
-    guesses = guess_columns(parts[0])
+    guesses = guess_columns(parts)
+    summary, problem = _tried(parts, guesses)
+    # Ends after a fixed notice arrive at their usual rate, and so can pass for past ones.
+    if guesses.fallback and (summary is None or str(summary.as_of) > str(guesses.fallback.value)):
+        amended = replace(guesses, proposals=[*guesses.proposals, guesses.fallback])
+        if summary := _tried(parts, amended)[0]:
+            guesses, problem = amended, None
     # The config may be saved anywhere, and its paths are relative to it.
     lines = [
         "data:",
         f"  source: {_quoted(source if '://' in source else os.path.abspath(source))}",
     ]
     if guesses.id.name:
-        lines.append(f"  {_line('id', guesses.id)}")
+        lines.append(f"  {_role_line('id', guesses.id, guesses.kind)}")
     lines.append(f"  {guesses.kind}:")
-    lines += [f"    {_line(role, guess)}" for role, guess in guesses.roles.items()]
-    if guesses.kind == "durations":
-        unit = f"unit: {guesses.unit}" if guesses.unit else "# unit: months"
-        lines.append(f"    {unit}  # of the durations, buckets and horizons")
-    if guesses.left_values:
-        words = ", ".join(map(_quoted, guesses.left_values))
-        lines.append(f"  left_values: [{words}]  # any other word there means still active")
-    lines += _dry_run_comments(parts, guesses)
-    if guesses.kind != "transactions":
+    lines += [f"    {_role_line(*item, guesses.kind)}" for item in guesses.roles.items()]
+    lines += _proposal_lines([p for p in guesses.proposals if p.in_kind], "    ")
+    if summary:
+        lines += _outcome_comments(summary, guesses)
+    lines += _proposal_lines([p for p in guesses.proposals if not p.in_kind], "  ")
+    if problem:
+        note(f"The config needs a change before it runs. {problem}")
+        lines += _comment(f"FILL IN: {problem}", "  ")
+    if summary:
+        implied = f"This config implies {summary.implied()}. Check that against what you know."
+        note(implied)
+        lines = [f"# {implied}", "", *lines, *_feature_and_grid_comments(summary)]
+    if checks := [p.key for p in guesses.proposals if p.needs_check]:
+        note(f"See the lines marked CHECK: {', '.join(dict.fromkeys(checks))}.")
+    if guesses.kind in ("subscriptions", "durations"):
         lines += ["", *_comment(_ON_SNAPSHOTS)]
     lines += ["", "output: runs/churn"]
     return "\n".join(lines)
 
 
-def _line(role: str, guess: Guess) -> str:
+def _tried(parts: list[Part], guesses: Guesses) -> tuple[Summary | None, str | None]:
+    """Try the guesses on the whole table, and return its summary or else the error, if any."""
+    if unknown := [role for role, guess in guesses.roles.items() if guess.name is None]:
+        note(f"Fill in {' and '.join(f'data.{guesses.kind}.{role}' for role in unknown)}.")
+        return None, None
+    try:
+        return dry_run(parts, validated(Columns, guesses.settings(), "data"), Settings()), None
+    except ChurncastError as error:
+        return None, str(error)
+
+
+def _role_line(role: str, guess: Guess, kind: str) -> str:
     """Format one `role: column` line, with its meaning and any doubt in a comment."""
+    meaning = (_MEANINGS | _MEANINGS_FOR_PERIODS if kind == "periods" else _MEANINGS)[role]
     if guess.name is None:
-        return f"{role}: FILL IN  # name the column: {_MEANINGS[role]}"
+        return f"{role}: FILL IN  # name the column: {meaning}"
     alternatives = ", ".join(map(_quoted, guess.alternatives[:_ALTERNATIVES_SHOWN]))
     doubt = ""
     if not guess.sure:
         doubt = f"UNSURE (or {alternatives}): " if alternatives else "UNSURE: "
-    return f"{role}: {_quoted(guess.name)}  # {doubt}{_MEANINGS[role]}"
+    return f"{role}: {_quoted(guess.name)}  # {doubt}{meaning}"
 
 
-def _dry_run_comments(parts: list[Part], guesses: Guesses) -> Iterator[str]:
-    """Try the guesses on the table, and yield comments on what the config would do or needs."""
-    outcome = {role: guess.name for role, guess in guesses.roles.items()}
-    if unknown := [role for role, name in outcome.items() if name is None]:
-        note(f"Fill in {' and '.join(f'data.{guesses.kind}.{role}' for role in unknown)}.")
-        return
-    outcome |= {"unit": guesses.unit} if guesses.unit else {}
-    values = {"id": guesses.id.name, guesses.kind: outcome, "left_values": guesses.left_values}
-    try:
-        columns = validated(Columns, values, "data")
-        with tempfile.TemporaryDirectory() as folder:
-            plan = plan_preprocessing(
-                Flow(), PreprocessingJob.of(parts, columns, Settings()), columns, folder
-            )[1]
-    except ChurncastError as error:
-        note(f"The config needs a change before it runs. {error}")
-        yield from _comment(f"FILL IN: {error}", "  ")
-        return
-    if dates := plan.schema.columns.subscriptions:
-        yield f"    # as_of: {dates.as_of}  # the day of the export; by default, the latest date"
-    for text in plan.notes:
+def _proposal_lines(proposals: list[Proposal], indent: str) -> Iterator[str]:
+    """Yield each proposal as a setting, or as a comment if it is not applied, with its reason."""
+    for proposal in proposals:
+        setting = f"{proposal.key}: {_yaml_value(proposal.value)}"
+        line = f"{indent}{setting}" if proposal.applied else f"{indent}# {setting}"
+        if proposal.needs_check:
+            yield from (*_comment(f"CHECK: {proposal.reason}", indent), line)
+        else:
+            yield f"{line}  # {proposal.reason}"
+
+
+def _outcome_comments(summary: Summary, guesses: Guesses) -> Iterator[str]:
+    """Yield comments on the as-of date, and on what else preprocessing decides by itself."""
+    if guesses.kind == "subscriptions" and "as_of" not in guesses.settings()[guesses.kind]:
+        yield f"    # as_of: {summary.as_of}  # the day of the export; by default, the latest date"
+    for text in summary.notes:
         yield from _comment(text, "    ")
-    features = ", ".join(_quoted(f.name) for f in (plan.schema.log or plan.schema).features)
+
+
+def _feature_and_grid_comments(summary: Summary) -> Iterator[str]:
+    """Yield comments on the features, the rows that are set aside, the buckets and the horizons."""
+    features = ", ".join(_quoted(f.name) for f in (summary.table.log or summary.table).features)
     yield from _comment(f"features: [{features}]", "  ")
-    for name, reason in plan.left_out.items():
-        if not reason.startswith(("it is the ", "it is derived")):
+    for name, reason in summary.left_out.items():
+        if not reason.startswith(("it is the ", "it is derived", "it is in data.")):
             yield from _comment(f"Left out {_quoted(name)}: {reason}.", "  ")
-    edges = ", ".join(f"{edge:g}" for edge in plan.buckets)
+    for reason, count in summary.dropped.items():
+        yield from _comment(f"Set aside {count:,} of {summary.rows_read:,} rows: {reason}.", "  ")
+    edges = ", ".join(f"{edge:g}" for edge in summary.buckets)
     yield from ("", f"# buckets: [{edges}]  # edges of the predicted class")
-    edges = ", ".join(f"{edge:g}" for edge in plan.schema.windows or plan.buckets)
+    edges = ", ".join(f"{edge:g}" for edge in summary.table.windows or summary.buckets)
     yield f"# horizons: [{edges}]  # the h of survival_<h> and churn_<h>"
+
+
+def _yaml_value(value: str | int | list[str]) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_quoted, value))}]"
+    return _quoted(value) if isinstance(value, str) else json.dumps(value)
 
 
 def _comment(text: str, indent: str = "") -> list[str]:

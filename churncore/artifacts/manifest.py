@@ -6,6 +6,7 @@ model in `model/manifest.json` (`Manifest`).
 
 import hashlib
 import json
+import math
 import os
 import posixpath
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from churncore.config.section import unless_unset
 from churncore.errors import ChurncastError
 from churncore.io import storage
 from churncore.outcomes.schema import Schema, Stored
+from churncore.parsing.units import DAYS_IN, days_in
 from churncore.survival.recalibration import Recalibration
 
 RECORDS_FORMAT = 3
@@ -110,8 +112,14 @@ class Summary(Stored):
     format_version: int = RECORDS_FORMAT
     rows_read: int
     rows: int
-    """The rows written: `rows_read` minus `dropped`, or a transaction log's snapshots."""
+    """The records written: one for each row, episode, weighted customer, or snapshot of a log."""
     events: int
+    """The departures, each counted once. For a log, the snapshots that a purchase follows."""
+    customers: int | None = unless_unset()
+    active: int | None = unless_unset()
+    """Like `customers`, this counts people. Records from before format 3 have neither."""
+    churn_rate: float | None = unless_unset()
+    """The departures for each unit of time that a customer was followed."""
     log: dict[str, int] | None = unless_unset()
     """For a transaction log: counts of what it holds."""
     tested_from: date | None = unless_unset()
@@ -178,6 +186,22 @@ class Summary(Stored):
         files: Any = {split: {"files"} for split in SPLITS}
         text = self.model_dump_json(exclude={"splits": files, "horizons": True, "threshold": True})
         return _digest(text)
+
+    def implied(self) -> str:
+        """Say what the config makes of the table, for a person to check against what they know."""
+        if self.customers is None or self.active is None:
+            return f"{self.rows:,} rows, {self.events:,} events"
+        text = f"{self.customers:,} customers, {self.customers - self.active:,} left, "
+        text += f"{self.active:,} active"
+        if self.churn_rate is None:
+            return text
+        days, rate = days_in(self.table.columns.unit), self.churn_rate
+        if days and days != DAYS_IN["month"]:
+            rate = -math.expm1(-rate * DAYS_IN["month"] / days)
+        text += f"; about {100 * rate:.2g}% leave each {'month' if days else 'unit of time'}"
+        if self.events > self.customers - self.active:
+            text += f" ({self.events:,} departures, since some came back)"
+        return text
 
     def remarks(self) -> Iterator[str]:
         """Yield notes for the user on what preprocessing decided or left out by itself."""

@@ -7,7 +7,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from churncore.outcomes.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, FeatureSet, Schema
+from churncore.outcomes.schema import (
+    CENSOR_TIME,
+    DURATION,
+    ENTRY,
+    EVENT,
+    ID,
+    LABELLED_UNTIL,
+    SPELL_DURATION,
+    SPELL_EVENT,
+    STANDING,
+    UNTIL,
+    FeatureSet,
+    Schema,
+)
 
 T = TypeVar("T")
 SUFFIX = ".tfrecord"
@@ -30,6 +43,15 @@ OUTCOME_FIELDS = {
     DURATION: Field("float32", 0.0),
     EVENT: Field("int64", 0),
     CENSOR_TIME: Field("float32", float("nan")),
+}
+
+# Records have these only if their table had several rows for a customer.
+SPELL_FIELDS = {
+    STANDING: Field("float32", 0.0),
+    UNTIL: Field("float32", float("nan")),
+    LABELLED_UNTIL: Field("float32", float("nan")),
+    SPELL_DURATION: Field("float32", float("nan")),
+    SPELL_EVENT: Field("float32", 0.0),
 }
 
 

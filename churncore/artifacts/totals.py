@@ -17,6 +17,7 @@ TOTALS_FILE = "outlook.json"
 _MONTHS = 12
 # No feature's key starts with an underscore, so these names cannot clash with a feature's.
 _CHURN, _MONTH_COLUMN, _BUCKET = "_churn {:g}", "_month ", "_bucket"
+_CUSTOMERS = "_customers"
 
 
 class Totals(Stored):
@@ -66,6 +67,7 @@ def customer_risks(curves: Curves, active: Observations, manifest: Manifest) -> 
     for month, (before, after) in enumerate(steps, 1):
         columns[f"{_MONTH_COLUMN}{month}"] = after - before
     logs = [remaining.log_survival(edge) for edge in manifest.buckets]
+    columns[_CUSTOMERS] = active.weight
     return pa.record_batch(columns | {_BUCKET: bucket_index(logs, manifest.threshold)})
 
 
@@ -84,14 +86,15 @@ def totals_of(risks: pa.RecordBatch, manifest: Manifest, value: Floats | None = 
     """
     months = [np.asarray(risks[n]) for n in risks.schema.names if n.startswith(_MONTH_COLUMN)]
     names = bucket_names(manifest.buckets)
-    counts = np.bincount(np.asarray(risks[_BUCKET]), minlength=len(names))
+    weight = np.asarray(risks[_CUSTOMERS], float)
+    counts = np.bincount(np.asarray(risks[_BUCKET]), weight, len(names)).round().astype(int)
     return Totals(
         model=manifest.identity,
-        active=len(risks),
-        leavers={f"{h:g}": risk_at(risks, h).sum() for h in manifest.horizons},
+        active=round(weight.sum()),
+        leavers={f"{h:g}": risk_at(risks, h) @ weight for h in manifest.horizons},
         buckets=dict(zip(names, counts.tolist(), strict=True)),
         month=_month(manifest),
-        leavers_by_month=[float(month.sum()) for month in months],
+        leavers_by_month=[float(month @ weight) for month in months],
         value_by_month=[] if value is None else [float(month @ value) for month in months],
     )
 

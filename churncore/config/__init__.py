@@ -1,6 +1,14 @@
 """The settings of a job, as pydantic models with one class for each section of the config."""
 
-from churncore.config.data import Columns, Data, DecimalMark, Durations, Subscriptions, Transactions
+from churncore.config.data import (
+    Columns,
+    Data,
+    DecimalMark,
+    Durations,
+    Periods,
+    Subscriptions,
+    Transactions,
+)
 from churncore.config.decision import Decision, Lifetime
 from churncore.config.job import Cloud, Config, PromotionJob
 from churncore.config.learning import (
@@ -28,6 +36,7 @@ __all__ = [
     "Learning",
     "Lifetime",
     "ModelSettings",
+    "Periods",
     "PromotionJob",
     "Promotions",
     "Range",

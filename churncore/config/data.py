@@ -10,6 +10,7 @@ from churncore.config.section import Count, Product, Section, Share, unless_unse
 
 DecimalMark = Literal[".", ","]
 Days = Annotated[int, Field(ge=1, le=3650)]
+Grace = Annotated[int, Field(ge=0, le=3650)]
 
 
 def _date_if_iso(value: str | float | date) -> str | float | date:
@@ -35,11 +36,15 @@ class InputKind(Section):
     """The roles that tell whether a customer has left."""
     TRAINING_ROLES: ClassVar[tuple[str, ...]] = ()
     """The roles that only training needs, and prediction does not."""
+    OTHER_ROLES: ClassVar[tuple[str, ...]] = ()
+    """The remaining roles, such as the cause of leaving."""
+    FEATURE_ROLES: ClassVar[tuple[str, ...]] = ()
+    """The roles whose columns may be features as well."""
 
     @property
     def columns(self) -> dict[str, str]:
         """The names of the columns that define the outcome, by role."""
-        roles = {*self.DATE_ROLES, *self.NUMBER_ROLES, *self.STATUS_ROLES}
+        roles = {*self.DATE_ROLES, *self.NUMBER_ROLES, *self.STATUS_ROLES, *self.OTHER_ROLES}
         return {role: name for role, name in self if role in roles and isinstance(name, str)}
 
     @property
@@ -56,10 +61,11 @@ class InputKind(Section):
 class Subscriptions(InputKind):
     """Customers with a start date and, if they have left, an end date. Times are in days."""
 
-    DATE_ROLES = ("start", "end", "observed_from")
+    DATE_ROLES = ("start", "end", "observed_from", "paid_until")
     TENURE_ROLES = ("start",)
     STATUS_ROLES = ("end", "active")
-    TRAINING_ROLES = ("observed_from",)
+    TRAINING_ROLES = ("observed_from", "cause")
+    OTHER_ROLES = ("cause", "notice")
 
     start: str
     """Column of start dates."""
@@ -73,6 +79,25 @@ class Subscriptions(InputKind):
     """The date, or a column of dates, from which an end would have been recorded."""
     scheduled_ends: bool | None = unless_unset()
     """Whether an end after `as_of` is a certain departure. Default: as the dates show."""
+    cause: str | None = unless_unset()
+    """Column that says why a row ended. `not_churn` lists the causes that are no departure."""
+    grace: Grace | None = unless_unset()
+    """The longest gap, in days, between two rows of a customer that is no departure. Default: 1."""
+    notice: str | None = unless_unset()
+    """Column of dates or flags that marks those who have cancelled but are still served."""
+    paid_until: str | None = unless_unset()
+    """Column of the dates on which the current period ends, and so the service of those."""
+
+    @property
+    def days_unknown(self) -> int:
+        """The last days, in which a long grace period lets no departure be known yet."""
+        return self.grace if self.grace and self.grace > 1 else 0
+
+    @model_validator(mode="after")
+    def _notice_has_a_date(self) -> Self:
+        if (self.notice is None) != (self.paid_until is None):
+            raise ValueError("give both `notice` and `paid_until`, or neither")
+        return self
 
 
 class Durations(InputKind):
@@ -81,7 +106,8 @@ class Durations(InputKind):
     NUMBER_ROLES = ("duration", "entry", "censor_time")
     TENURE_ROLES = ("duration",)
     STATUS_ROLES = ("event",)
-    TRAINING_ROLES = ("entry", "censor_time")
+    TRAINING_ROLES = ("entry", "censor_time", "cause")
+    OTHER_ROLES = ("cause",)
 
     duration: str
     """Column of times from the start until leaving, or until now."""
@@ -93,6 +119,34 @@ class Durations(InputKind):
     """Column of the times up to which an end would have been seen, for leavers too."""
     unit: str = ""
     """The unit of every time, such as `months`. It picks round default buckets."""
+    cause: str | None = unless_unset()
+    """Column that says why they left. `not_churn` lists the causes that are no departure."""
+
+
+class Periods(InputKind):
+    """A row for each customer and month or week. Times are in those periods."""
+
+    DATE_ROLES = TENURE_ROLES = ("time",)
+    NUMBER_ROLES = FEATURE_ROLES = ("amount",)
+    OTHER_ROLES = ("active", "event", "cause")
+    TRAINING_ROLES = ("cause",)
+
+    time: str
+    """Column of each row's month or week, as any date within it."""
+    amount: str | None = None
+    """Column of revenue. A customer with none in a period is not active in it."""
+    active: str | None = None
+    """Column that says whether they are a customer in the period."""
+    event: str | None = None
+    """Column that marks the last period of those who have left."""
+    cause: str | None = None
+    """Column that says, on their last active row, why they left."""
+    unit: Literal["months", "weeks"] | None = None
+    """The length of a period. Default: as the dates show."""
+    grace: Grace = 0
+    """How many periods in a row a customer may miss without having left."""
+    as_of: date | None = None
+    """A date in the last whole period. Default: the last period, unless it lacks many rows."""
 
 
 class Transactions(InputKind):
@@ -107,6 +161,12 @@ class Transactions(InputKind):
     """Column of amounts, or a product such as `quantity * price`. Returns are negative."""
     order: str | None = None
     """Column that groups line items into one transaction."""
+    order_columns: list[str] | None = unless_unset()
+    """Columns whose empty cells take the value of the order's line above. Default: as found."""
+    status: str | Literal[False] | None = unless_unset()
+    """Column that marks failed and void rows, or `false` to keep them. Default: as found."""
+    is_log: bool = unless_unset(False)
+    """Set it if the rows are purchases, though they look like a monthly table or paid periods."""
     window: Days | None = None
     """The days without a transaction that count as churn. Default: as `windows` recommends."""
     lookback: Days | None = None
@@ -117,6 +177,12 @@ class Transactions(InputKind):
     """The log's last whole day. Default: the last on which rows come as usual."""
     observed_from: date | None = None
     """The day from which the log is complete. Default: its first day."""
+
+    @model_validator(mode="after")
+    def _order_columns_have_an_order(self) -> Self:
+        if self.order_columns and self.order is None:
+            raise ValueError("`order_columns` are filled within each order, so name `order` too")
+        return self
 
     @property
     def factors(self) -> list[str]:
@@ -138,6 +204,17 @@ class Columns(Section):
     subscriptions: Subscriptions | None = None
     durations: Durations | None = None
     transactions: Transactions | None = unless_unset()
+    periods: Periods | None = unless_unset()
+    where: Annotated[str, Field(min_length=1, max_length=10_000)] | None = unless_unset()
+    """A SQL condition that the source's rows must meet, such as `plan <> 'trial'`."""
+    weight: str | None = unless_unset()
+    """Column that says how many customers each row stands for."""
+    not_churn: list[str] = unless_unset([])
+    """Values of `cause`, such as `paused`, after which the customer still counts as active."""
+    placeholder_ids: list[str] | None = unless_unset()
+    """Ids that stand for no customer, such as `guest`. Default: any with far too many rows."""
+    no_date: list[str] = unless_unset([])
+    """Cells that stand for no date, besides the usual ones."""
     features: list[str] | None = None
     """Columns to learn from. Default: every usable column that is not in `exclude`."""
     exclude: list[str] = []
@@ -160,10 +237,15 @@ class Columns(Section):
         if sum(isinstance(value, InputKind) for _, value in self) != 1:
             raise ValueError(
                 "give exactly one of `subscriptions: {start: ..., end: ...}`, "
-                "`durations: {duration: ..., event: ...}` and `transactions: {time: ...}`"
+                "`durations: {duration: ..., event: ...}`, `periods: {time: ...}` and "
+                "`transactions: {time: ...}`"
             )
-        if self.transactions and self.id is None:
-            raise ValueError("name the `id` column, which says whose each transaction is")
+        if (self.transactions or self.periods) and self.id is None:
+            raise ValueError("name the `id` column, which says whose each row is")
+        if self.not_churn and "cause" not in self.outcome.columns:
+            raise ValueError("`not_churn` lists values of the `cause` column, so name that too")
+        if self.weight and self.transactions:
+            raise ValueError("`weight` is for a table of customers, and not for a log")
         if len(set(self.outcome.columns.values())) < len(self.outcome.columns):
             raise ValueError(f"each of {', '.join(self.outcome.columns)} needs its own column")
         return self
@@ -192,7 +274,18 @@ class Columns(Section):
     @property
     def unit(self) -> str:
         """The unit of all durations and horizons. It is days for an input that has dates."""
-        return getattr(self.outcome, "unit", "days")
+        return getattr(self.outcome, "unit", "days") or ""
+
+    @property
+    def number_columns(self) -> list[str]:
+        """The columns of numbers that have a role."""
+        return [*self.outcome.number_columns, *([self.weight] if self.weight else [])]
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Map each role, such as `id`, `start` or `weight`, to its column's name."""
+        named = {"id": self.id, **self.outcome.columns, "weight": self.weight}
+        return {role: name for role, name in named.items() if name}
 
     @property
     def as_of(self) -> date | None:

@@ -1,8 +1,8 @@
 """The top level of a config file, and its `cloud` section."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from churncore.config.data import Data
 from churncore.config.decision import Decision
@@ -58,6 +58,12 @@ class Config(Settings):
     """Replace a BigQuery table of predictions that is already there."""
     output: str = "runs/churn"
     """The folder for records, the model and its results."""
+
+    @model_validator(mode="after")
+    def _lists_single_customers(self) -> Self:
+        if self.decision and self.data and self.data.weight:
+            raise ValueError("a `decision` lists single customers, so it cannot use data.weight")
+        return self
 
 
 class PromotionJob(Config):

@@ -4,6 +4,7 @@ from datetime import date
 
 from churncore.artifacts.manifest import Manifest
 from churncore.config import DecimalMark, Section, Threshold, Times
+from churncore.config.data import Columns
 from churncore.errors import ChurncastError
 
 
@@ -24,6 +25,11 @@ class Request(Section):
         """Raise `ChurncastError` if `as_of` is set. For TFRecord input, which holds no dates."""
         if self.as_of:
             raise ChurncastError("Records hold tenures, not dates, so --as-of cannot apply.")
+
+    def formats_for(self, columns: Columns) -> Columns:
+        """Return a model's columns with the formats that this request sets."""
+        date_format = self.date_format or columns.date_format
+        return columns.model_copy(update={"date_format": date_format, "decimal": self.decimal})
 
     def applied_to(self, manifest: Manifest) -> Manifest:
         """Return a copy of the manifest with this request's horizons and threshold, where set."""

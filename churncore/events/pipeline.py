@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 
 from churncore.config import Transactions
 from churncore.events.calendar import Span
-from churncore.events.shards import Shard, ShardFiles, merge_shard_files, partition_lines
+from churncore.events.shards import ShardFiles, merge_shard_files, partition_lines
 from churncore.events.snapshot_table import (
     Schedule,
     SnapshotPart,
@@ -15,6 +15,7 @@ from churncore.events.snapshot_table import (
 )
 from churncore.execution.flow import Flow
 from churncore.io.tables.parts import Part
+from churncore.io.tables.shards import Shard
 from churncore.outcomes.schema import Schema
 from churncore.parsing.as_of import default_as_of
 from churncore.parsing.dates import day_of

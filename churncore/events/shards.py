@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,19 +12,23 @@ from churncore.errors import ChurncastError
 from churncore.events.histories import Histories, build_histories
 from churncore.events.lines import DAY, parse_lines
 from churncore.execution.parallel import ordered_map
-from churncore.io import storage
 from churncore.io.tables.parts import Part, Rows
+from churncore.io.tables.shards import (
+    SALT,
+    Shard,
+    ShardWriter,
+    by_shard,
+    in_groups,
+    merged_shards,
+    shard_count,
+)
 from churncore.io.tables.spill import SpilledBatch, read_spilled, spill_batch
 from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.dates import day_of, hours_of
 from churncore.parsing.rejected_rows import RejectedRows, RejectionCounts
 from churncore.splits.id_hashing import hash_ids
 
-_LINES_IN_A_SHARD, _MOST_SHARDS, _SHARDS_IN_A_GROUP = 1_000_000, 500, 8
-_SALT = 2**32 - 1
 _DAYS_OF_HOURS = 28
-
-Shard = list[SpilledBatch]
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,8 @@ class ShardFiles:
     """Row counts by (day, hour) over the last four weeks, to detect an unfinished last day."""
 
     def __add__(self, other: "ShardFiles") -> "ShardFiles":
-        numbers = self.shards | other.shards
         return ShardFiles(
-            {n: self.shards.get(n, []) + other.shards.get(n, []) for n in numbers},
+            merged_shards(self.shards, other.shards),
             self.dropped + other.dropped,
             self.set_aside + other.set_aside,
             self.hours + other.hours,
@@ -53,10 +55,7 @@ class ShardFiles:
     @property
     def groups(self) -> list[list[Shard]]:
         """The shards in order, in groups that one worker processes together."""
-        shards = [self.shards[number] for number in sorted(self.shards)]
-        return [
-            shards[at : at + _SHARDS_IN_A_GROUP] for at in range(0, len(shards), _SHARDS_IN_A_GROUP)
-        ]
+        return in_groups(self.shards)
 
     def refuse_if_unusable(self, file: str, max_bad_share: float, rows: int) -> None:
         """Raise `ChurncastError` if no row is usable, or over `max_bad_share` of `rows` are bad.
@@ -87,9 +86,9 @@ def partition_lines(
         rows: The number of rows in the whole log, which sets the number of shards.
         folder: The staging folder for the shards, or None to keep them in memory.
     """
-    shard_count = min(-(-rows // _LINES_IN_A_SHARD), _MOST_SHARDS)
+    count = shard_count(rows)
 
-    def partition_batch(batch: tuple[int, Rows]) -> tuple[list[pa.RecordBatch], ShardFiles]:
+    def partition_batch(batch: tuple[int, Rows]) -> tuple[dict[int, pa.RecordBatch], ShardFiles]:
         lines, rejected = parse_lines(batch[1], log)
         advance(len(rejected.rows), "")
         bad = rejected.mistakes
@@ -98,40 +97,24 @@ def partition_lines(
             if bad.any()
             else ()
         )
-        return _by_shard(lines, shard_count), ShardFiles(
+        id_hashes = hash_ids(lines[ID], SALT) if count > 1 and len(lines) else np.zeros(0)
+        return by_shard(lines, id_hashes, count), ShardFiles(
             {}, rejected.count(), aside, _hours(lines, rejected, log)
         )
 
-    total, writers = ShardFiles(), {}
-    held: dict[int, Shard] = {}
-    with progress("Sorting by customer", rows, "rows") as advance, ExitStack() as files:
-        for pieces, shard_files in ordered_map(partition_batch, enumerate(part.read(log.names))):
+    total, bar = ShardFiles(), progress("Sorting by customer", rows, "rows")
+    with bar as advance, ShardWriter(folder, "lines", index) as writer:
+        for shards, shard_files in ordered_map(partition_batch, enumerate(part.read(log.names))):
             total += shard_files
-            for number, lines in enumerate(pieces):
-                if len(lines) and folder is None:
-                    held.setdefault(number, []).append(lines)
-                elif len(lines) and folder:
-                    if number not in writers:
-                        path = storage.join(folder, "lines", f"{number}-{index:06d}.arrow")
-                        held[number], file = [path], files.enter_context(storage.create(path))
-                        writers[number] = files.enter_context(pa.ipc.new_stream(file, lines.schema))
-                    writers[number].write_batch(lines)
-    return total + ShardFiles(held)
+            for number, lines in shards.items():
+                writer.write(number, lines)
+    return total + ShardFiles(writer.shards)
 
 
 def histories_of(shard: Shard, log: Schema, bare: bool = False) -> Histories:
     """Load a shard and build its customers' histories. `bare` skips the log's other columns."""
     log = log.model_copy(update={"features": []}) if bare else log
     return build_histories(pa.Table.from_batches(read_spilled(shard)), log)
-
-
-def _by_shard(lines: pa.RecordBatch, count: int) -> list[pa.RecordBatch]:
-    """Split lines into a batch for each shard number, up to the highest that occurs."""
-    if count == 1 or not len(lines):
-        return [lines]
-    numbers = (hash_ids(lines[ID], _SALT) * count).astype(np.int16)
-    ordered, sizes = lines.take(np.argsort(numbers, kind="stable")), np.bincount(numbers)
-    return [ordered[end - size : end] for end, size in zip(np.cumsum(sizes), sizes, strict=True)]
 
 
 def _hours(lines: pa.RecordBatch, rejected: RejectedRows, log: Schema) -> Counter[tuple[int, int]]:

@@ -10,10 +10,11 @@ import pyarrow as pa
 from churncore.arrays import Ints
 from churncore.console import progress
 from churncore.events.histories import NEVER, Histories, customers_and_days, next_days
-from churncore.events.shards import Shard, histories_of
+from churncore.events.shards import histories_of
 from churncore.events.snapshots import RECENCY, build_snapshots
 from churncore.execution.parallel import ordered_map
 from churncore.io.tables.parts import Part
+from churncore.io.tables.shards import Shard
 from churncore.io.tables.spill import SpilledBatch, SpillFiles, spill_batch
 from churncore.outcomes.schema import Schema
 

@@ -1,7 +1,7 @@
 """The table to be scored, as the user gave it (`Source`) and ready to be read (`Input`)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from churncore.config import DecimalMark
 from churncore.console import progress
@@ -10,7 +10,10 @@ from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import Part, Rows
 from churncore.io.tables.reading import open_attributes, open_source
 from churncore.outcomes.schema import Schema
+from churncore.parsing.ids import id_text
 from churncore.parsing.profile import TableProfile, merge_profiles, profile_rows
+from churncore.parsing.seen_ids import SeenIds
+from churncore.splits.id_hashing import hash_ids
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,12 @@ class Input:
     several_files: bool = False
     decimal: DecimalMark | None = None
     """The decimal mark that the user has set."""
+    profile: TableProfile = field(default_factory=TableProfile)
+
+    @property
+    def is_one_part(self) -> bool:
+        """Whether a single worker reads the whole table."""
+        return len(self.parts) == 1
 
 
 def input_names(schema: Schema, part: Part, extra: Sequence[str] = ()) -> list[str]:
@@ -59,36 +68,50 @@ def input_names(schema: Schema, part: Part, extra: Sequence[str] = ()) -> list[s
     features = [feature.name for feature in schema.features]
     for name in features:
         part.require(name)
-    roles = filter(part.find, prediction_roles(schema).values())
+    roles = filter(part.find, schema.columns.roles.values())
     return list(dict.fromkeys([*roles, *features, *extra]))
 
 
 def prediction_roles(schema: Schema) -> dict[str, str]:
-    """Map each role that prediction reads, such as `id` or `start`, to its column's name."""
-    settings = schema.columns.outcome
-    roles = {"id": schema.columns.id} | settings.columns
-    return {r: name for r, name in roles.items() if name and r not in settings.TRAINING_ROLES}
+    """Map each role that prediction needs, such as `id` or `start`, to its column's name."""
+    columns = schema.columns
+    optional = set(columns.outcome.TRAINING_ROLES) - ({"cause"} if columns.not_churn else set())
+    return {role: name for role, name in columns.roles.items() if role not in optional}
 
 
-def profile_part(_: int, part: Part, schema: Schema) -> TableProfile:
+def profile_part(_: int, part: Part, schema: Schema, is_only_part: bool) -> TableProfile:
     """Profile the columns of a part whose formats or dates must be known before it is scored.
 
     The unused first argument is the part's number, which `Flow.gather` passes.
     """
     settings = schema.columns.outcome
-    numbers = [*settings.number_columns, *schema.feature_set.names("number")]
+    numbers = [*schema.columns.number_columns, *schema.feature_set.names("number")]
     dated = settings.date_columns
     if dated:  # A flag tells an end that has happened from one that is scheduled.
-        dated = [*dated, *(settings.columns.get(role, "") for role in settings.STATUS_ROLES)]
+        dated = [*dated, *settings.columns.values()]
+    id_name = schema.columns.id if can_join(schema, part) else None
     names = [
         name
         for name in input_names(schema, part)
-        if name in dated or (name in numbers and part.holds_text(name))
+        if name in (*dated, id_name) or (name in numbers and part.holds_text(name))
     ]
 
     def profile_batch(rows: Rows) -> TableProfile:
         advance(len(rows), "")
-        return profile_rows(rows, schema.columns, numbers)
+        profile = profile_rows(rows, schema.columns, numbers)
+        if id_name is None:
+            return profile
+        ids = id_text(rows.kept().cells[id_name])
+        return replace(profile, ids=SeenIds.of(ids, hash_ids(ids, 0)))
 
     with progress("Reading", None, "rows") as advance:
-        return merge_profiles(ordered_map(profile_batch, part.read(names) if names else ()))
+        profile = merge_profiles(ordered_map(profile_batch, part.read(names) if names else ()))
+    # Passing every id's hash on would take a tenth of the job.
+    return profile.settled() if is_only_part else profile
+
+
+def can_join(schema: Schema, part: Part) -> bool:
+    """Whether a part has the id and the tenure, without which its rows cannot make spells."""
+    settings = schema.columns.outcome
+    needed = [schema.columns.id, *(settings.columns[role] for role in settings.TENURE_ROLES)]
+    return schema.churn.joins_rows(ids_repeat=True) and all(n and part.find(n) for n in needed)

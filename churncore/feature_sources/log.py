@@ -11,6 +11,7 @@ from churncore.arrays import Ints
 from churncore.artifacts.manifest import Summary
 from churncore.config.request import Request
 from churncore.errors import ChurncastError
+from churncore.events.opening import opened_log
 from churncore.events.overlaps import overlap_notes
 from churncore.events.pipeline import UNFINISHED, Log, partition_log, snapshots_of
 from churncore.events.snapshot_table import Schedule, SnapshotPart
@@ -20,7 +21,7 @@ from churncore.feature_sources.inputs import Input, Source, profile_part
 from churncore.feature_sources.source import FeatureSource
 from churncore.feature_sources.table import with_profile
 from churncore.io.tables.join import joined
-from churncore.io.tables.parts import Part
+from churncore.io.tables.parts import Part, plain_name
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Feature, Schema
 from churncore.parsing.dates import date_of, day_of
@@ -42,9 +43,12 @@ class LogFeatures(FeatureSource):
         request: Request,
         folder: str | None = None,
         moments: Sequence[int | date] = (0,),
+        labelled: bool = False,
     ) -> Input:
         parts = flow.call("Divide the log", _divided, source, self._log)
-        profile = flow.gather("Survey the log", profile_part, merge_profiles, parts, self._log)
+        profile = flow.gather(
+            "Survey the log", profile_part, merge_profiles, parts, self._log, False
+        )
         log = flow.call(
             "Decide the log's formats", _profiled_log, profile, source, self._log, request
         )
@@ -63,7 +67,11 @@ class LogFeatures(FeatureSource):
 
     @property
     def input_schema(self) -> Schema:
-        return self._log.model_copy(update={"features": self._log.features + self.attributes})
+        fields = self._log.features + self.attributes
+        status = self._log.transactions and self._log.transactions.status
+        if status and plain_name(status) not in map(plain_name, self._log.names):
+            fields.append(Feature(name=status, key=status, kind="category"))
+        return self._log.model_copy(update={"features": fields})
 
     @property
     def attributes(self) -> list[Feature]:
@@ -107,7 +115,8 @@ def _divided(source: Source, log: Schema) -> list[Part]:
     """Check that the log has the model's columns, and divide it into parts for the workers."""
     for name in log.names:
         source.parts[0].require(name)
-    return [piece for part in source.parts for piece in part.divided(log.names)]
+    parts = opened_log(source.parts, log.columns)
+    return [piece for part in parts for piece in part.divided(log.names)]
 
 
 def _profiled_log(profile: TableProfile, source: Source, trained: Schema, request: Request) -> Log:
@@ -140,7 +149,20 @@ def _as_input(
                 "--customers."
             )
     notes = [*log.notes, *_coverage_notes(log), *overlap_notes(taken.counts)] if log.days else []
+    notes += _missing_status_notes(source.parts, log)
     return Input(parts, trained.model_copy(update={"log": log.schema}), notes, parts[0])
+
+
+def _missing_status_notes(parts: Sequence[Part], log: Log) -> list[str]:
+    """Return a note if a file lacks the column by which training left out failed rows."""
+    status = log.settings.status
+    lacking = [part.file for part in parts if status and not part.find(status)]
+    if not lacking:
+        return []
+    return [
+        f"{lacking[0]} has no column {status!r}, so all of its rows count as purchases. If it has "
+        "failed or void rows, add the column or remove them."
+    ]
 
 
 def _coverage_notes(log: Log) -> Iterator[str]:

@@ -20,7 +20,7 @@ class FeatureSource(ABC):
     """Turns an input into rows of a model's features. Get one from `Schema.feature_source`."""
 
     row_for_row: ClassVar[bool]
-    """Whether each input row gives exactly one row of features, independently of other rows."""
+    """Whether each input row gives exactly one row of features."""
     rows_repeat_customers: ClassVar[bool]
     """Whether a customer gives many training rows, whose histories and outcomes overlap."""
 
@@ -35,6 +35,7 @@ class FeatureSource(ABC):
         request: Request,
         folder: str | None = None,
         moments: Sequence[int | date] = (0,),
+        labelled: bool = False,
     ) -> Input:
         """Detect an input's formats and as-of date, and return its rows of features.
 
@@ -45,6 +46,7 @@ class FeatureSource(ABC):
             folder: The staging folder for intermediate files, or None to keep them in memory.
             moments: When to take a log's snapshots, each as a date or as a number of days before
                 the as-of date. A table's features do not change, so it ignores this.
+            labelled: Whether the rows will be read with their outcomes, to judge a model.
         """
 
     @abstractmethod

@@ -4,18 +4,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from churncore.arrays import Ints
 from churncore.artifacts.manifest import Summary
 from churncore.config.request import Request
 from churncore.execution.flow import Flow
-from churncore.feature_sources.inputs import Input, Source, input_names, profile_part
+from churncore.feature_sources.inputs import (
+    Input,
+    Source,
+    can_join,
+    input_names,
+    prediction_roles,
+    profile_part,
+)
 from churncore.feature_sources.source import FeatureSource
 from churncore.io.tables.join import joined
-from churncore.outcomes.schema import Schema
+from churncore.io.tables.where import filtered, where_columns
+from churncore.outcomes.observations import Observations
+from churncore.outcomes.schema import ID, STANDING, Schema
 from churncore.parsing.profile import TableProfile, merge_profiles, with_formats
+from churncore.parsing.seen_ids import SeenIds
+from churncore.spells.pipeline import JoinTask, SpellTable, join_spells
+
+_ROWS_TO_SHOW_REPEATS = 20
 
 
 class TableFeatures(FeatureSource):
-    """Reads each row's features from its own columns, and takes them as constant over time."""
+    """Reads each row's features from its own columns. A customer's rows are joined into spells."""
 
     row_for_row = True
     rows_repeat_customers = False
@@ -27,38 +44,98 @@ class TableFeatures(FeatureSource):
         request: Request,
         folder: str | None = None,
         moments: Sequence[int | date] = (0,),
+        labelled: bool = False,
     ) -> Input:
-        return with_profile(flow, flow.call("Divide", _divided, source, self.trained), request)
+        table = flow.call("Divide", _divided, source, self.trained, request)
+        table = with_profile(flow, table, request)
+        return flow.call("Judge the ends", _with_notes, self._joined(flow, table, folder, labelled))
 
     def reopen(self, flow: Flow, source: Source, summary: Summary, folder: str | None) -> Input:
         schema = summary.table
         if summary.ends_in_hindsight:
             schema = schema.with_outcome(scheduled_ends=False)
-        return flow.call("Divide", _divided, source, schema)
+        ids = SeenIds(has_repeated=schema.joined is not None)
+        table = flow.call("Divide", _divided, source, schema, Request())
+        table = flow.call("Recall", _with_counts, table, TableProfile(summary.rows_read, ids=ids))
+        return self._joined(flow, table, folder, labelled=False)
+
+    def row_keys(self, rows: Observations, positions: Ints) -> pa.Array:
+        if STANDING not in rows.batch.schema.names:
+            return super().row_keys(rows, positions)
+        times = (
+            pa.array(one).cast(pa.string()) for one in (rows.entry, rows.duration, rows.censor_time)
+        )
+        return pc.binary_join_element_wise(rows.batch[ID], *times, " ")
+
+    def _joined(self, flow: Flow, table: Input, folder: str | None, labelled: bool) -> Input:
+        task = flow.call("Plan the spells", _join_task, table, labelled)
+        spells = join_spells(flow, flow.field(table, "parts"), task, folder)
+        return flow.call("Take the spells", _with_spells, spells, table)
 
 
 def with_profile(flow: Flow, table: Input, request: Request) -> Input:
     """Profile a table of features, and return it with its formats and as-of date decided."""
     parts, schema = flow.field(table, "parts"), flow.field(table, "schema")
-    profile = flow.gather("Survey", profile_part, merge_profiles, parts, schema)
+    profile = flow.gather(
+        "Survey", profile_part, merge_profiles, parts, schema, flow.field(table, "is_one_part")
+    )
     return flow.call("Decide formats", _with_formats, profile, table, request)
 
 
-def _divided(source: Source, schema: Schema) -> Input:
+def _divided(source: Source, schema: Schema, request: Request) -> Input:
     """Join the customers' attributes to the table, and divide it into parts for the workers."""
-    whole = joined(source.parts, source.attributes)
+    whole, columns, notes = joined(source.parts, source.attributes), schema.columns, []
+    if absent := [n for n in where_columns(columns) if not whole[0].find(n)]:
+        notes.append(f"{whole[0].file} has no column {absent[0]!r}, so data.where is not applied.")
+    else:
+        whole = filtered(whole, request.formats_for(columns))
     parts = [piece for part in whole for piece in part.divided(input_names(schema, part))]
-    several_files = whole[0].file != whole[-1].file
-    return Input(parts, schema, [], whole[0], several_files)
+    return Input(parts, schema, notes, whole[0], several_files=whole[0].file != whole[-1].file)
 
 
 def _with_formats(profile: TableProfile, table: Input, request: Request) -> Input:
-    part = table.first_part
+    part, profile = table.first_part, profile.settled()
     schema = with_formats(table.schema, profile, part, request.date_format, request.decimal)
     schema, notes = schema.churn.dated(profile, part, request.as_of)
+    if schema.as_of:
+        notes.append(f"Predictions are as of {schema.as_of}.")
+    notes = [*table.notes, *notes]
+    return replace(table, schema=schema, notes=notes, decimal=request.decimal, profile=profile)
+
+
+def _with_counts(table: Input, profile: TableProfile) -> Input:
+    return replace(table, profile=profile)
+
+
+def _join_task(table: Input, labelled: bool) -> JoinTask | None:
+    schema, part = table.schema, table.first_part
+    if not schema.feature_source.row_for_row:
+        for name in prediction_roles(schema).values():
+            part.require(name)
+    if not (can_join(schema, part) and schema.churn.joins_rows(table.profile.ids.has_repeated)):
+        return None
+    if labelled:  # Each row stays an episode of its own, so that any two models get the same ones.
+        return JoinTask(schema, table.profile.rows, labelled)
+    features = [feature.name for feature in schema.features]
+    current_only = not schema.feature_source.row_for_row
+    return JoinTask(schema, table.profile.rows, labelled, None, features, current_only)
+
+
+def _with_spells(spells: SpellTable, table: Input) -> Input:
+    profile = spells.profile(table.profile, table.schema.columns)
+    return replace(table, parts=spells.parts, profile=profile)
+
+
+def _with_notes(table: Input) -> Input:
+    """Decide what future ends mean, and say what is assumed of any columns or rows that lack."""
+    part, (schema, notes) = table.first_part, table.schema.churn.with_future_ends(table.profile)
     present = list(filter(part.find, schema.columns.outcome.columns.values()))
     for text in schema.churn.assumptions(present).values():
         notes.append(f"{part.file} has no column {text}.")
-    if schema.as_of:
-        notes.append(f"Predictions are as of {schema.as_of}.")
-    return replace(table, schema=schema, notes=[*table.notes, *notes], decimal=request.decimal)
+    is_single = not table.profile.ids.has_repeated and table.profile.rows >= _ROWS_TO_SHOW_REPEATS
+    if schema.joined == "histories" and schema.as_of and is_single:
+        notes.append(
+            f"{part.file} has one row for each customer, and the training table had several. Give "
+            "each customer's whole history, or they will seem newer than they are."
+        )
+    return replace(table, schema=schema, notes=[*table.notes, *notes])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import ClassVar, NamedTuple
 
@@ -16,6 +16,7 @@ from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Schema
 from churncore.parsing.cells import CellReader
 from churncore.parsing.profile import TableProfile
+from churncore.spells.episodes import JoinedRows, Service, ServiceRows
 from churncore.survival.curves import Curves, Remaining
 
 
@@ -34,8 +35,8 @@ class Outcomes:
     """Whether the event was observed. If not, the row is censored."""
     censor_time: Floats
     """The time up to which an event would have been seen, or NaN where that is unknown."""
-    days_to_scheduled_end: Floats | None = None
-    """For scoring: the days from the as-of date until a customer is known to leave, or NaN."""
+    others: dict[str, Floats] = field(default_factory=dict)
+    """Further columns of the observations, by key: a scheduled end, or those of a spell."""
 
 
 class Moments(NamedTuple):
@@ -117,10 +118,10 @@ class ChurnDefinition(ABC):
     def dated(
         self, profile: TableProfile, part: Part, as_of: date | None
     ) -> tuple[Schema, list[str]]:
-        """Decide the as-of date for scoring a table, and how to treat end dates after it.
+        """Decide a table's as-of date, and whatever else must be known before its rows are joined.
 
         Args:
-            profile: The profile of the table to score.
+            profile: The profile of the table.
             part: The table's first part, which messages name.
             as_of: The date that the user set, or None to infer it from the table.
 
@@ -128,6 +129,22 @@ class ChurnDefinition(ABC):
             The schema with those decisions, and notes for the user.
         """
         return self.schema, []
+
+    def with_future_ends(self, profile: TableProfile) -> tuple[Schema, list[str]]:
+        """Decide, from the profile of its spells, how a table to be scored treats future ends."""
+        return self.schema, []
+
+    def joins_rows(self, ids_repeat: bool) -> bool:
+        """Whether a table's rows must be joined into spells. If so, the next two are needed."""
+        return False
+
+    def read_service(self, cells: CellReader, labelled: bool) -> Service:
+        """Parse each row's own stretch of service. The arguments are those of `read`."""
+        raise NotImplementedError
+
+    def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:
+        """Join all rows of some customers into spells, for training or else for scoring."""
+        raise NotImplementedError
 
     def assumptions(self, present: Collection[str]) -> dict[str, str]:
         """Describe what scoring assumes about the outcome columns that an input lacks.
@@ -144,10 +161,6 @@ class ChurnDefinition(ABC):
     @abstractmethod
     def today(self, customers: Observations) -> Observations:
         """Return the observations as prediction needs them, with tenure so far as the duration."""
-
-    @abstractmethod
-    def current_rows(self, rows: Observations) -> Bools:
-        """Return a mask of one row for each active customer, and none for those who have left."""
 
     def has_churned(self, active: Observations) -> Bools:
         """Return a mask of the customers who get a prediction but already count as churned."""

@@ -1,13 +1,14 @@
 """Churn as a recorded event: the customer leaves, and the survival curve is their lifetime."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
-from churncore.outcomes.definition import ChurnDefinition, Moments, Wording
+from churncore.outcomes.definition import ChurnDefinition, Moments, Outcomes, Wording
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.output_columns import (
     bucket_column,
@@ -15,10 +16,24 @@ from churncore.outcomes.output_columns import (
     from_now,
     number_column,
 )
-from churncore.outcomes.schema import DURATION, ID
+from churncore.outcomes.schema import (
+    DURATION,
+    LABELLED_UNTIL,
+    SPELL_DURATION,
+    SPELL_EVENT,
+    STANDING,
+    UNTIL,
+)
 from churncore.parsing.cells import CellReader
+from churncore.parsing.text import MISSING_WORDS, parse_distinct
+from churncore.parsing.units import days_in
+from churncore.spells.episodes import Episodes, Status
 from churncore.survival.censoring import CensoringWeights
 from churncore.survival.curves import Curves, Remaining, bucket_index
+
+# Today's customers may yet downgrade or give notice. So a row's label runs on past the next row's
+# start, or the departures that follow such a change would be missing from everyone else's risk.
+_DAYS_PAST_A_CHANGE = 45
 
 
 class Departure(ChurnDefinition):
@@ -51,29 +66,6 @@ class Departure(ChurnDefinition):
 
     def today(self, customers: Observations) -> Observations:
         return customers
-
-    def current_rows(self, rows: Observations) -> Bools:
-        customers = rows.batch[ID].dictionary_encode().indices.to_numpy()
-        if customers.max(initial=-1) + 1 == len(customers):
-            return rows.active
-        active, sort_keys = self._open_rows(rows, customers)
-        ordered = np.lexsort((*sort_keys, np.nan_to_num(rows.entry), active, customers))
-        last = np.zeros(len(customers), bool)
-        last[ordered[np.append(np.diff(customers[ordered]) > 0, True)]] = True
-        return last & active
-
-    def _open_rows(self, rows: Observations, customers: Ints) -> tuple[Bools, list[Floats]]:
-        """Find the rows that could describe a customer today, where customers have several.
-
-        Args:
-            rows: The observations.
-            customers: An integer code for each row's customer.
-
-        Returns:
-            A mask of the active rows that no recorded departure supersedes, and `np.lexsort` keys
-            that put the row to prefer last.
-        """
-        return rows.active, []
 
     def clock_start(self, customers: Observations) -> Floats:
         return np.zeros(len(customers), np.float32)
@@ -117,6 +109,7 @@ class Departure(ChurnDefinition):
         return extrapolation_notes(customers, manifest)
 
     def moments(self, outcomes: Observations, horizon: float, each: int) -> Moments:
+        outcomes = outcomes.followed_to_the_end()
         rows, step = (indices.ravel() for indices in np.indices((len(outcomes), each)))
         entry, duration, event = outcomes.entry[rows], outcomes.duration[rows], outcomes.event[rows]
         if np.isnan(outcomes.censor_time).any():
@@ -129,6 +122,7 @@ class Departure(ChurnDefinition):
             tenure = outcomes.censor_time[rows] - ago
             churned, weight = event & (duration <= tenure + horizon), np.ones(len(rows))
         active = (tenure >= entry) & ((duration > tenure) | (tenure == 0))
+        active &= ~(tenure >= outcomes.until[rows])
         kept = np.flatnonzero(active & (weight > 0))
         return Moments(rows[kept], tenure[kept], ago[kept], churned[kept], weight[kept])
 
@@ -137,27 +131,43 @@ class Departure(ChurnDefinition):
 
     def overall_outcome(self, sample: Observations) -> tuple[Observations, Bools, dict[str, str]]:
         name = self.schema.columns.outcome.columns.get("duration", self.clock_column)
-        return sample, sample.event, {name: DURATION}
+        spells = sample.where(sample.closes_spell)
+        return spells, spells.event, {name: DURATION}
+
+    def _with_episodes(self, spell: Outcomes, episodes: Episodes, labelled: bool) -> Outcomes:
+        """Give joined rows their standing and, for training, cut them where another takes over."""
+        others = {**spell.others, STANDING: episodes.standing.astype(np.float32)}
+        if not labelled:
+            return replace(spell, others=others)
+        stop, days = episodes.stop - episodes.start, days_in(self.schema.columns.unit)
+        others |= {
+            UNTIL: episodes.until - episodes.start,
+            LABELLED_UNTIL: stop + (np.ceil(_DAYS_PAST_A_CHANGE / days) if days else 0),
+            SPELL_DURATION: spell.duration,
+            SPELL_EVENT: spell.event.astype(np.float32),
+        }
+        duration = np.where(np.isnan(stop), spell.duration, stop)
+        return replace(spell, duration=duration, event=spell.event & np.isnan(stop), others=others)
+
+    def _with_causes(self, status: Ints, cells: CellReader, has_ended: Bools) -> Ints:
+        """Update the status of the rows that have ended and say why."""
+        columns = self.schema.columns
+        if not cells.has(name := columns.outcome.columns.get("cause")):
+            return status
+        not_churn = {cause.strip().casefold() for cause in columns.not_churn}
+
+        def meaning(text: str) -> float:
+            if text.casefold() in not_churn:
+                return Status.PAUSED
+            return Status.UNKNOWN if text.casefold() in MISSING_WORDS else Status.GAVE_A_CAUSE
+
+        said = parse_distinct(cells.rejected.rows.cells[name], meaning).values
+        counts = has_ended & ((said == Status.PAUSED) | (status == Status.UNKNOWN))
+        return np.where(counts, said, status).astype(np.int8)
 
     def _has_left(self, cells: CellReader, name: str, yes_means_left: bool) -> Floats:
         columns = self.schema.columns
         return cells.has_left(name, yes_means_left, columns.left_values, columns.active_values)
-
-
-def greatest_in_group(values: Floats, groups: Ints, among: Bools) -> Floats:
-    """Return, for each row, the maximum of `values` over the selected rows of its group.
-
-    Args:
-        values: A number for each row. NaN is ignored.
-        groups: Each row's group, numbered from 0.
-        among: A mask of the rows that count towards the maximum.
-
-    Returns:
-        The maxima, shape (rows,), with minus infinity where a group has no selected row.
-    """
-    greatest = np.full(groups.max() + 1, -np.inf)
-    np.fmax.at(greatest, groups[among], values[among])
-    return np.asarray(greatest[groups])
 
 
 def _random_tenures(duration: Floats, step: Ints, each: int, horizon: float) -> Floats:
@@ -171,3 +181,8 @@ def _random_tenures(duration: Floats, step: Ints, each: int, horizon: float) -> 
     offsets = np.random.default_rng(0).random(len(duration)).repeat(each)
     tenure = reach * (step + offsets) / each
     return np.asarray(np.floor(tenure) if whole_numbers else tenure)
+
+
+def status_of(left: Floats) -> Ints:
+    """Turn a parsed flag, which is 1 for leavers, 0 for the active or NaN, into a `Status`."""
+    return np.select([left == 1, left == 0], [Status.LEFT, Status.ACTIVE]).astype(np.int8)

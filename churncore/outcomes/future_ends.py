@@ -30,7 +30,7 @@ def term_ends_note(profile: TableProfile, columns: Columns) -> str | None:
     """Return a note if so many ends lie ahead that they must be renewable terms, or else None."""
     as_of, ends = _as_of(columns), all_end_days(profile, columns)
     future = sum(count for day, count in ends.items() if day > as_of)
-    active = profile.rows - (ends.total() - future)
+    active = profile.kept - (ends.total() - future)
     if active < _FEWEST_ACTIVE:
         return None
     coming = _between(ends, as_of, as_of + _DAYS_COMPARED)
@@ -87,7 +87,7 @@ def shares_known_ahead(profile: TableProfile, columns: Columns) -> tuple[float, 
 
 def lacks_scheduled_ends(profile: TableProfile, schema: Schema) -> bool:
     """Return whether a large table has no future end, although the training table had many."""
-    if not schema.known_ahead or profile.rows < _ROWS_TO_SHOW_NOTICE:
+    if not schema.known_ahead or profile.kept < _ROWS_TO_SHOW_NOTICE:
         return False
     return max(all_end_days(profile, schema.columns), default=0) <= _as_of(schema.columns)
 

@@ -1,6 +1,7 @@
 """Observations: the common form (id, entry, duration, event, features) of any input's rows."""
 
 import posixpath
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churncore.arrays import Bools, Floats, Ints
+from churncore.config import Columns
 from churncore.io.tables.parts import Rows
 from churncore.outcomes.schema import (
     CENSOR_TIME,
@@ -15,14 +17,23 @@ from churncore.outcomes.schema import (
     ENTRY,
     EVENT,
     ID,
+    LABELLED_UNTIL,
     SCHEDULED_END,
+    SPELL_DURATION,
+    SPELL_EVENT,
+    SPELL_KEYS,
+    STANDING,
+    UNTIL,
+    WEIGHT,
     Feature,
     Schema,
 )
-from churncore.parsing.cells import CellReader
+from churncore.parsing.cells import MEND_THE_ROW, CellReader
 from churncore.parsing.ids import id_text, in_digits, is_fractional
 from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import as_category
+from churncore.spells.episodes import Standing, is_joined
+from churncore.survival.labels import build_labels
 
 
 @dataclass(frozen=True)
@@ -60,8 +71,50 @@ class Observations:
 
     @property
     def active(self) -> Bools:
-        """A mask of the rows that have started and have not left by the as-of date."""
-        return ~self.event & ~(self.censor_time < 0)
+        """A mask of one row for each customer who has started and not left by the as-of date."""
+        is_current: Bools = self.standing == Standing.CURRENT
+        return ~self.event & ~(self.censor_time < 0) & is_current
+
+    @property
+    def standing(self) -> Floats:
+        """Each row's `Standing` among its customer's rows."""
+        return self._column_or(STANDING, Standing.CURRENT)
+
+    @property
+    def closes_spell(self) -> Bools:
+        """A mask of the last row of each spell, which has the spell's whole outcome."""
+        return self.standing <= Standing.OTHER_SPELL
+
+    @property
+    def until(self) -> Floats:
+        """The tenure at which another row's features take over, or NaN if none do."""
+        return self._column_or(UNTIL, np.nan)
+
+    @property
+    def weight(self) -> Floats:
+        """How many customers each row stands for."""
+        return self._column_or(WEIGHT, 1)
+
+    def followed_to_the_end(self) -> "Observations":
+        """Return the rows with their spell's outcome, although later rows may have taken over."""
+        if SPELL_DURATION not in self.batch.schema.names:
+            return self
+        return self.replaced(
+            duration=self.batch[SPELL_DURATION], event=self.column(SPELL_EVENT) > 0
+        )
+
+    def labels(self, intervals: Sequence[float]) -> Floats:
+        """Return the `[survival | failure]` labels, shape (rows, 2 * intervals)."""
+        if SPELL_DURATION not in self.batch.schema.names:
+            return build_labels(self.entry, self.duration, self.event, intervals)
+        spell = self.followed_to_the_end()
+        duration = np.fmin(self.column(LABELLED_UNTIL), spell.duration)
+        left_at = np.where(spell.event, spell.duration, np.nan)
+        return build_labels(self.entry, duration, duration == left_at, intervals, left_at)
+
+    def _column_or(self, key: str, default: float) -> Floats:
+        has_column = key in self.batch.schema.names
+        return self.column(key) if has_column else np.full(len(self), default, np.float32)
 
     @property
     def days_to_scheduled_end(self) -> Floats | None:
@@ -80,9 +133,9 @@ class Observations:
         columns = np.array([self.column(key) for key in keys], np.float32)
         return np.ascontiguousarray(columns.reshape(len(keys), len(self)).T)
 
-    def outcomes(self) -> "Observations":
-        """Return only the outcome columns, without ids and features."""
-        names = ENTRY, DURATION, EVENT, CENSOR_TIME, SCHEDULED_END
+    def outcomes(self, *others: str) -> "Observations":
+        """Return only the outcome columns and any `others`, without ids and features."""
+        names = *others, ENTRY, DURATION, EVENT, CENSOR_TIME, SCHEDULED_END, WEIGHT, *SPELL_KEYS
         return Observations(self.batch.select([n for n in names if n in self.batch.schema.names]))
 
     def where(self, mask: Bools) -> "Observations":
@@ -121,6 +174,10 @@ def observe(
     """
     rejected = RejectedRows(rows)
     cells = cell_reader(rejected, schema)
+    exclude_placeholders(rejected, ids, schema.columns)
+    if labelled and schema.columns.id and is_joined(rows.marks):
+        is_copy = rows.marks["standing"] == Standing.DUPLICATE
+        rejected.add(is_copy, "exact duplicate", schema.columns.id)
     outcomes = schema.churn.read(cells, labelled)
     if labelled and schema.columns.id and schema.columns.id in rows.cells.schema.names:
         rejected.add(np.asarray(pc.equal(ids, "")), "missing id", schema.columns.id, "Fill it in.")
@@ -130,15 +187,24 @@ def observe(
         DURATION: outcomes.duration,
         EVENT: outcomes.event,
         CENSOR_TIME: outcomes.censor_time,
+        **outcomes.others,
     }
-    if outcomes.days_to_scheduled_end is not None:
-        columns[SCHEDULED_END] = outcomes.days_to_scheduled_end
+    if (name := schema.columns.weight) and cells.has(name):
+        columns[WEIGHT] = weight = cells.numbers(name)
+        rejected.add(~(weight >= 0), "missing or negative weight", name, MEND_THE_ROW)
     return Observations(pa.record_batch(columns | read_features(cells, schema.features))), rejected
+
+
+def exclude_placeholders(rejected: RejectedRows, ids: pa.Array, columns: Columns) -> None:
+    """Leave out the rows whose id is one of `data.placeholder_ids`."""
+    if columns.placeholder_ids and columns.id in rejected.rows.cells.schema.names:
+        listed = pc.utf8_lower(id_text(pa.array(columns.placeholder_ids)))
+        rejected.exclude(np.asarray(pc.is_in(pc.utf8_lower(id_text(ids)), listed)), "no customer")
 
 
 def cell_reader(rejected: RejectedRows, schema: Schema) -> CellReader:
     """Return a reader of the rows in `rejected`, with the schema's date and number formats."""
-    return CellReader(rejected, schema.decimals, schema.columns.date_format)
+    return CellReader(rejected, schema.decimals, schema.columns.date_format, schema.columns.no_date)
 
 
 def read_features(cells: CellReader, features: list[Feature]) -> dict[str, pa.Array]:

@@ -11,6 +11,7 @@ from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import SCHEDULED_END, Schema
 from churncore.parsing.dates import day_of
+from churncore.spells.episodes import Standing
 from churncore.survival.curves import Curves, Remaining, bucket_names
 
 
@@ -41,10 +42,12 @@ def extrapolation_notes(customers: Observations, manifest: Manifest) -> pa.Array
         None,
         f"tenure is before the data's range, which starts at {first:g}",
         "starts after as_of, so it is not yet active",
+        "another row of this customer is the current one",
     ]
     codes = np.searchsorted(manifest.horizons, last - np.where(left, 0, tenure), "right")
-    codes[~left & (tenure < first)] = len(notes) - 2
-    codes[customers.censor_time < 0] = len(notes) - 1
+    codes[~left & (tenure < first)] = len(notes) - 3
+    codes[~left & (customers.standing != Standing.CURRENT)] = len(notes) - 1
+    codes[customers.censor_time < 0] = len(notes) - 2
     return pa.array(notes, pa.string()).take(codes)
 
 

@@ -4,7 +4,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from churncore.config import Columns, DecimalMark, Transactions
 from churncore.config.section import unless_unset
 from churncore.outcomes.kinds import seams_of
+from churncore.parsing.units import days_in
 
 if TYPE_CHECKING:
     from churncore.feature_sources.source import FeatureSource
@@ -23,6 +24,15 @@ ID, ENTRY, DURATION, EVENT, CENSOR_TIME = "id", "entry", "duration", "event", "c
 LABELS = "labels"
 # Only observations for scoring have this key. The underscore keeps it apart from any feature's.
 SCHEDULED_END = "_scheduled_end"
+WEIGHT = "_weight"
+# Observations and records have these where customers have several rows. `Episodes` describes them.
+STANDING, UNTIL, LABELLED_UNTIL, SPELL_DURATION, SPELL_EVENT = SPELL_KEYS = (
+    "_standing",
+    "_until",
+    "_labelled_until",
+    "_spell_duration",
+    "_spell_event",
+)
 
 Kind = Literal["number", "category"]
 
@@ -59,6 +69,15 @@ class FeatureSet(Stored):
         return [feature.name for feature in self.features if feature.kind == kind]
 
 
+class Copies(Stored):
+    """How a row that stands for several customers becomes as many observations."""
+
+    scale: float
+    """The observations for each unit of weight. It is 1 unless that would give too many or few."""
+    are_separate: bool
+    """Whether they go to the splits one by one, as separate customers."""
+
+
 class Schema(Stored):
     """How to read a table: the config's columns, plus all that was inferred from the data."""
 
@@ -70,10 +89,14 @@ class Schema(Stored):
     """If the table holds snapshots of a transaction log, the schema of that log."""
     known_ahead: tuple[float, ...] = unless_unset(())
     """For each of the `NOTICE_BANDS`, the share of departures already scheduled on `as_of`."""
+    joined: Literal["spells", "histories"] | None = unless_unset()
+    """Set if ids repeat in the training table: `histories` if many rows continue another."""
+    copies: Copies | None = unless_unset()
+    """Set if the table has a `weight` column."""
 
     @property
     def kind(self) -> str:
-        """The kind of input, as its config key: `subscriptions`, `durations` or `transactions`."""
+        """The kind of input, as its config key, such as `subscriptions`."""
         return (self.log or self).columns.kind
 
     @property
@@ -119,9 +142,16 @@ class Schema(Stored):
     @property
     def names(self) -> list[str]:
         """The names of all columns that are read: the id, the outcome and the features."""
-        columns = self.columns
-        named = (columns.id, *columns.outcome.columns.values(), *(f.name for f in self.features))
-        return list(dict.fromkeys(name for name in named if name is not None))
+        return list(dict.fromkeys([*self.columns.roles.values(), *(f.name for f in self.features)]))
+
+    def time_between(self, earlier: date, later: date) -> int:
+        """Return the time from one date to another, in the table's unit."""
+        return round((later - earlier).days / (days_in(self.columns.unit) or 1))
+
+    def date_before(self, time: float) -> date | None:
+        """Return the date that lies so long before the as-of date, if there is one."""
+        days = round(time * (days_in(self.columns.unit) or 1))
+        return self.as_of and self.as_of - timedelta(days=days)
 
     def with_outcome(self, **settings: object) -> "Schema":
         """Return a copy with changed settings, such as `as_of`, under its `data.<kind>` section."""

@@ -1,5 +1,7 @@
 """The `data.subscriptions` input: each row has a start date and, for a leaver, an end date."""
 
+from collections import Counter
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -12,55 +14,107 @@ from churncore.config import Subscriptions
 from churncore.feature_sources.table import TableFeatures
 from churncore.io.tables.parts import Part
 from churncore.outcomes.definition import Outcomes
-from churncore.outcomes.departure import Departure, greatest_in_group
+from churncore.outcomes.departure import Departure, status_of
 from churncore.outcomes.future_ends import hindsight_note, lacks_scheduled_ends, term_ends_note
 from churncore.outcomes.kinds import Seams
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.output_columns import scheduled_ends
-from churncore.outcomes.schema import Schema
+from churncore.outcomes.schema import SCHEDULED_END, Schema
 from churncore.parsing.as_of import default_as_of
 from churncore.parsing.cells import MEND_THE_ROW, CellReader
 from churncore.parsing.dates import day_of
-from churncore.parsing.profile import TableProfile
+from churncore.parsing.flags import is_set
+from churncore.parsing.profile import TableProfile, all_end_days
+from churncore.spells.dated_rows import JoinRule, join_dated_rows
+from churncore.spells.episodes import Episodes, JoinedRows, Service, ServiceRows, Status, is_joined
 from churncore.splits.by_customer import SplitByCustomer
+
+_USUAL_GRACE = 1  # One row may end on the last day of a month, and the next start on the first.
+_NEARLY_ALL = 0.98
 
 
 class EndDate(Departure):
-    """A customer has left if their end date is on or before the as-of date."""
+    """A customer has left if their spell ends on or before the as-of date."""
 
     def read(self, cells: CellReader, labelled: bool) -> Outcomes:
+        columns, marks, rule = self._columns, cells.rejected.rows.marks, self._rule
+        episodes = Episodes.marked(marks, self.read_service(cells, labelled))
+        start, end = (
+            episodes.start,
+            np.where(episodes.status == Status.PAUSED, np.nan, episodes.end),
+        )
+        event = self._event(cells, end, episodes.status)
+        seen_until = np.fmax(start, rule.followed_until) if labelled else cells.constant(rule.now)
+        last_seen = np.where(event, np.fmin(end, rule.now), np.minimum(seen_until, rule.now))
+        duration, entry, others = np.maximum(last_seen - start, 0), cells.constant(0), {}
+        if labelled:
+            cells.rejected.add(start > rule.now, "start after as_of", columns.start)
+            entry = self._entry(episodes)
+        elif columns.scheduled_ends is not False and cells.has(columns.end):
+            others[SCHEDULED_END] = np.where(end > rule.now, end - rule.now, np.nan)
+        censor_time = np.minimum(np.maximum(seen_until, last_seen), rule.now) - start
+        outcomes = Outcomes(entry, duration, event, censor_time, others)
+        outcomes = (
+            self._with_episodes(outcomes, episodes, labelled) if is_joined(marks) else outcomes
+        )
+        if isinstance(columns.observed_from, date):
+            # An end on the first day of the records is in the records, so it counts.
+            on_that_day = outcomes.event & (end == day_of(columns.observed_from)) & (entry > 0)
+            entry[on_that_day] -= 0.5
+        cells.rejected.add(
+            (entry >= outcomes.duration) & (entry > 0), "never observed", columns.end
+        )
+        return outcomes
+
+    def joins_rows(self, ids_repeat: bool) -> bool:
+        return ids_repeat
+
+    def read_service(self, cells: CellReader, labelled: bool) -> Service:
         columns, reject = self._columns, cells.rejected.add
-        assert columns.as_of is not None
-        as_of = day_of(columns.as_of)
-        start, end = cells.dates(columns.start, absent=as_of), cells.dates(columns.end)
+        start, end = cells.dates(columns.start, absent=self._rule.now), cells.dates(columns.end)
         reject(np.isnan(start), "missing start", columns.start, MEND_THE_ROW)
         if cells.has(columns.start):
             reject(end < start, "end before start", columns.end, MEND_THE_ROW)
-        event = self._event(cells, end, as_of)
-        duration = np.where(event, np.fmin(end, as_of), as_of) - start
-        entry, days_left = cells.constant(0), None
-        if labelled:
-            reject(start > as_of, "start after as_of", columns.start)
-            entry = self._entry(cells, start, duration, event)
-        elif columns.scheduled_ends is not False and cells.has(columns.end):
-            days_left = np.where(end > as_of, end - as_of, np.nan)
-        return Outcomes(entry, np.maximum(duration, 0), event, as_of - start, days_left)
+        status: Ints = np.zeros(len(start), np.int8)
+        if columns.active:
+            status = status_of(self._has_left(cells, columns.active, yes_means_left=False))
+        if columns.paid_until and cells.has(columns.notice):
+            gave_notice = np.isnan(end) & is_set(cells.rejected.rows.cells[columns.notice])
+            end = np.where(gave_notice, np.maximum(cells.dates(columns.paid_until), start), end)
+        snapshot = cells.constant(np.nan)
+        if isinstance(columns.observed_from, str):
+            snapshot = cells.dates(columns.observed_from)
+        has_ended = ~np.isnan(end) | (status == Status.LEFT)
+        return Service(start, end, self._with_causes(status, cells, has_ended), snapshot)
+
+    def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:
+        return join_dated_rows(rows, self._rule, labelled)
 
     def dated(
         self, profile: TableProfile, part: Part, as_of: date | None
     ) -> tuple[Schema, list[str]]:
-        notes: list[str] = []
+        schema, columns, notes = self.schema, self._columns, list[str]()
+        # Where all rows have an end and renew each other, ends say how far customers have paid.
+        all_end = all_end_days(profile, schema.columns).total() >= _NEARLY_ALL * profile.kept
+        renews = profile.ids.has_repeated or schema.joined == "histories"
+        if all_end and renews and not columns.active and "observed_from" not in columns.columns:
+            profile = replace(profile, left_on=Counter())
+            schema = schema.with_outcome(
+                grace=_USUAL_GRACE if columns.grace is None else columns.grace,
+                scheduled_ends=bool(columns.scheduled_ends),
+            )
         if as_of is None:
-            as_of, notes = default_as_of(profile, self.schema.columns, part, self.schema.as_of)
-        schema = self.schema.with_outcome(as_of=as_of)
+            as_of, notes = default_as_of(profile, schema.columns, part, schema.as_of)
+        return schema.with_outcome(as_of=as_of), notes
+
+    def with_future_ends(self, profile: TableProfile) -> tuple[Schema, list[str]]:
+        schema = self.schema
         if lacks_scheduled_ends(profile, schema):
-            return schema.with_outcome(scheduled_ends=False), notes
+            return schema.with_outcome(scheduled_ends=False), []
         if self._columns.scheduled_ends is not None:
-            return schema, notes
+            return schema, []
         doubt = hindsight_note(profile, schema.columns) or term_ends_note(profile, schema.columns)
-        if doubt:
-            return schema.with_outcome(scheduled_ends=False), [*notes, doubt]
-        return schema, notes
+        return (schema.with_outcome(scheduled_ends=False), [doubt]) if doubt else (schema, [])
 
     def notes(self, customers: Observations, manifest: Manifest) -> pa.Array:
         notes = super().notes(customers, manifest)
@@ -75,48 +129,39 @@ class EndDate(Departure):
         assert self.schema.columns.subscriptions is not None
         return self.schema.columns.subscriptions
 
-    def _event(self, cells: CellReader, end: Floats, as_of: int) -> Bools:
+    @property
+    def _rule(self) -> JoinRule:
+        columns = self._columns
+        assert columns.as_of is not None
+        now, grace = day_of(columns.as_of), _USUAL_GRACE if columns.grace is None else columns.grace
+        return JoinRule(
+            now, grace, now - columns.days_unknown, isinstance(columns.observed_from, str)
+        )
+
+    def _event(self, cells: CellReader, end: Floats, status: Ints) -> Bools:
         """Return who has left by `as_of`, and reject rows whose flag contradicts their end."""
-        event, flag = end <= as_of, self._columns.active
-        if flag is None or not cells.has(flag):
+        columns, now = self._columns, self._rule.now
+        # Someone whose service has only just ended may still renew, unless their row rules it out.
+        waited = np.where(status == Status.UNKNOWN, columns.grace or 0, 0)
+        event: Bools = (end <= now - waited) & (status != Status.ACTIVE)
+        if columns.active is None or not cells.has(columns.active):
             return event
-        left = self._has_left(cells, flag, yes_means_left=False)
         # Someone paid up to the as-of day itself may be marked either way.
-        contradictory = (left == 0) & (end < as_of)
-        if cells.has(self._columns.end):
-            contradictory |= (left == 1) & np.isnan(end)
-            event &= left != 0
+        contradictory = (status == Status.ACTIVE) & (end < now - (columns.grace or 0))
+        if cells.has(columns.end):
+            contradictory |= (status == Status.LEFT) & np.isnan(end)
         else:
-            event = left == 1
+            event = status == Status.LEFT
         advice = "Those who have left need an end date, and the active none before as_of."
-        cells.rejected.add(contradictory, "active flag contradicts end", flag, advice)
+        cells.rejected.add(contradictory, "active flag contradicts end", columns.active, advice)
         return event
 
-    def _entry(self, cells: CellReader, start: Floats, duration: Floats, event: Bools) -> Floats:
-        """Return the tenure at which each customer came under observation (late entry)."""
-        observed_from = self._columns.observed_from
-        if observed_from is None:
-            return cells.constant(0)
-        if isinstance(observed_from, date):
-            entry = np.maximum(day_of(observed_from) - start, 0)
-            # An end on the first day of the records is in the records, so it counts.
-            entry = np.where(event & (entry == duration) & (entry > 0), entry - 0.5, entry)
-        else:
-            # An empty cell means that the customer was observed from the start.
-            entry = np.fmax(cells.dates(observed_from) - start, 0)
-        cells.rejected.add((entry >= duration) & (entry > 0), "never observed", self._columns.end)
-        return entry
-
-    def _open_rows(self, rows: Observations, customers: Ints) -> tuple[Bools, list[Floats]]:
-        # A customer's rows with the same start are snapshots of one subscription, and a later
-        # snapshot may record its end.
-        starts = np.unique(rows.censor_time, return_inverse=True)[1]
-        entry = np.nan_to_num(rows.entry)
-        spells = np.unique(customers * (starts.max() + 1) + starts, return_inverse=True)[1]
-        is_closed = greatest_in_group(entry, spells, rows.event) >= entry
-        # Someone with a scheduled end on one row stays if another row goes on.
-        days = rows.days_to_scheduled_end
-        return rows.active & ~is_closed, [] if days is None else [np.nan_to_num(days, nan=np.inf)]
+    def _entry(self, episodes: Episodes) -> Floats:
+        """Return the tenure at which each row came under observation (late entry)."""
+        since = episodes.since
+        if isinstance(observed_from := self._columns.observed_from, date):
+            since = np.fmax(since, day_of(observed_from))
+        return np.fmax(since - episodes.start, 0)
 
 
 SEAMS = Seams(EndDate, TableFeatures, SplitByCustomer)

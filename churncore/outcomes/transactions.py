@@ -55,9 +55,6 @@ class Inactivity(ChurnDefinition):
         zeros = np.zeros(len(customers))
         return customers.replaced(duration=zeros, event=zeros > 0)
 
-    def current_rows(self, rows: Observations) -> Bools:
-        return np.ones(len(rows), bool)
-
     def has_churned(self, active: Observations) -> Bools:
         return active.column(RECENCY) >= self._window
 

@@ -18,7 +18,7 @@ from churncore.config import Columns
 from churncore.errors import ChurncastError
 from churncore.io.tables.parts import Part
 from churncore.parsing.dates import date_of, day_of
-from churncore.parsing.profile import TableProfile, end_days, start_days
+from churncore.parsing.profile import TableProfile, end_days, left_out_start_days, start_days
 
 _DAYS_OF_NOTICE = 31  # A month's notice leaves ends at nearly their usual rate for this long.
 _FEW_ROWS = 200
@@ -116,7 +116,13 @@ def default_as_of(
             "Name the column of dates, or set data.date_format."
         )
     known = [] if floor is None else [floor]
-    latest_start, latest = max([*starts, *known]), max([*starts, *ends, *known])
+    # Rows that are left out were exported too. Those far ahead may be left out for that reason.
+    soon = max([*starts, *known]) + _DAYS_OF_NOTICE
+    starts += Counter({d: n for d, n in left_out_start_days(profile, columns).items() if d <= soon})
+    latest_start = max([*starts, *known])
+    if profile.ids.has_repeated:
+        ends = _without_paid_ahead(ends, latest_start)
+    latest = max([latest_start, *ends])
     flagged = (active := columns.outcome.columns.get("active")) and part.find(active)
     if not flagged and latest > latest_start + _DAYS_OF_NOTICE:
         raise ChurncastError(
@@ -149,6 +155,22 @@ def default_as_of(
         f"data.{kind}.as_of (or --as-of)."
     )
     return date_of(day), [note]
+
+
+def _without_paid_ahead(ends: Counter[int], latest_start: int) -> Counter[int]:
+    """Drop the ends after the latest start, if they trail off as periods paid ahead would.
+
+    Where customers have several rows, a row's end need not be theirs. If sales had merely stopped,
+    ends would go on at about their usual rate.
+    """
+
+    def within_a_month_of(first: int) -> int:
+        return sum(n for day, n in ends.items() if first < day <= first + _DAYS_OF_NOTICE)
+
+    usual, later = (within_a_month_of(latest_start + side * _DAYS_OF_NOTICE) for side in (-1, 1))
+    if max(ends, default=0) <= latest_start + _DAYS_OF_NOTICE or later > _THINNED * usual:
+        return ends
+    return Counter({day: count for day, count in ends.items() if day <= latest_start})
 
 
 def last_busy_day(starts: Counter[int], ends: Counter[int]) -> tuple[int, bool]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from churncore.arrays import Floats
 from churncore.config import DecimalMark
 from churncore.errors import ChurncastError
-from churncore.parsing.dates import parse_dates
+from churncore.parsing.dates import parse_dates, without_placeholders
 from churncore.parsing.flags import parse_left
 from churncore.parsing.numbers import parse_numbers
 from churncore.parsing.rejected_rows import RejectedRows
@@ -24,6 +24,7 @@ class CellReader:
         rejected: The batch's rows, and those that have been rejected so far.
         decimals: The decimal mark of each text column of numbers. The default is a point.
         date_format: The order of day and month, where the dates do not show it.
+        no_date: The cells that stand for no date, besides the usual ones.
     """
 
     def __init__(
@@ -31,7 +32,9 @@ class CellReader:
         rejected: RejectedRows,
         decimals: Mapping[str, DecimalMark],
         date_format: str | None = None,
+        no_date: Sequence[str] = (),
     ) -> None:
+        self._no_date = no_date
         self.rejected, self._decimals, self._date_format = rejected, decimals, date_format
         self._cells = rejected.rows.cells
         self._names = set(self._cells.schema.names)
@@ -75,8 +78,10 @@ class CellReader:
         """Parse a column of dates as days since 1970. A missing column is filled with `absent`."""
         if not self.has(name):
             return self.constant(absent)
-        parsed = parse_dates(self._cells[name], self._date_format)
-        cure = "Mend the row, or set data.date_format."
+        parsed = parse_dates(
+            without_placeholders(self._cells[name], self._no_date), self._date_format
+        )
+        cure = "Mend the row, or set data.date_format or data.no_date."
         self.rejected.add(parsed.unreadable, f"unreadable date in {name!r}", name, cure)
         return parsed.values
 

@@ -5,7 +5,7 @@ A date is taken as written: time zones are not converted.
 
 import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -25,7 +25,7 @@ _WEEKDAY = "(?i:mon|tue|wed|thu|fri|sat|sun)[a-zA-Z]*"
 _TIME = r"[T ,]+\d{1,2}:\d\d.*$"
 DATE_PATTERN = (
     rf"^(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?[-/. ]+{_MONTH}[-/., ]+\d{{2,4}}"
-    rf"|{_MONTH}[. ]+\d\d?[, ]+\d{{4}})(?:$|{_TIME})"
+    rf"|{_MONTH}[. ]+\d\d?[, ]+\d{{4}}|{_MONTH}[-/ ]\d\d(?:\d\d)?|\d{{4}}-\d\d)(?:$|{_TIME})"
 )
 _UNAMBIGUOUS = (
     "%Y %m %d",
@@ -36,9 +36,11 @@ _UNAMBIGUOUS = (
     "%Y %b %d",
     "%Y %m",
     "%b %Y",
+    "%b %y",
     "%m %Y",
 )
-_NO_DATE = {*MISSING_WORDS, "no", "active", "current", "ongoing", "present", "open", "0000-00-00"}
+_NO_DATE = {*MISSING_WORDS, "no", "active", "current", "ongoing", "present", "open"}
+_ZEROS = r"-1(\.0)?|0[-0/.]*"
 _EPOCH = date(1970, 1, 1)
 _SPREADSHEET_EPOCH = date(1899, 12, 30)
 
@@ -60,6 +62,16 @@ def without_time(column: pa.Array) -> pa.Array:
     text = as_text(column)
     timed = b":" in text.buffers()[2].to_pybytes()
     return pc.replace_substring_regex(text, _TIME, "") if timed else text
+
+
+def without_placeholders(column: pa.Array, no_date: Sequence[str]) -> pa.Array:
+    """Empty the cells that `data.no_date` lists, whatever their case and their time of day."""
+    if not no_date:
+        return column
+    cells, listed = (
+        pc.utf8_lower(as_text(without_time(texts))) for texts in (column, pa.array(no_date))
+    )
+    return pc.if_else(pc.is_in(cells, listed), "", cells)
 
 
 def hours_of(column: pa.Array) -> Floats:
@@ -90,11 +102,12 @@ def parse_day(text: str, date_format: str | None) -> float | None:
         Days since 1970; NaN for a placeholder that means "no date", such as `No` or the year 9999;
         or None if the text is unreadable.
     """
-    if text.casefold() in _NO_DATE:
+    if text.casefold() in _NO_DATE or re.fullmatch(_ZEROS, text):
         return math.nan
     if (found := _date(text, date_format)) is None:
         return None
-    return day_of(found) if 1900 < found.year < 2099 else math.nan
+    # The first day of 1970 is a 0 that has been through a date type.
+    return day_of(found) if 1900 < found.year < 2099 and found != _EPOCH else math.nan
 
 
 def date_format_of(
@@ -169,6 +182,7 @@ def _date(text: str, date_format: str | None) -> date | None:
     if re.fullmatch(r"[1-7]\d{4}([.,]\d+)?|2958465", text):
         return _SPREADSHEET_EPOCH + timedelta(days=int(re.split("[.,]", text)[0]))
     text = re.sub(rf"^{_WEEKDAY}[, ]+|(?<=^\d{{8}})\.0$", "", text)
+    text = re.sub(r"^((?:19|20)\d\d)(0[1-9]|1[0-2])$", r"\1-\2", text)
     if stamp := re.fullmatch(r"(9\d{8}|[12]\d{9})(\d{3})?(\.0)?", text):
         return date_of(int(stamp[1]) // 86_400)  # seconds or milliseconds since 1970
     words = _spaced(re.sub(rf"{_MONTH}|(?<=\d)(st|nd|rd|th)\b", _month_only, text))

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from churncore.arrays import Bools
 from churncore.errors import ChurncastError
+from churncore.parsing.dates import without_time
 from churncore.parsing.text import MISSING_WORDS, Parsed, name_words, parse_distinct
 
 YES = ("1", "1.0", "1,0", "true", "t", "yes", "y")
@@ -63,6 +65,14 @@ def parse_left(
         | {word.strip().casefold(): 1.0 for word in left}
     )
     return parse_distinct(column, lambda text: meanings.get(text.casefold(), unlisted))
+
+
+def is_set(column: pa.Array) -> Bools:
+    """Return a mask of the cells that hold a yes, a date, or anything else but a no or nothing."""
+    unset = {*MISSING_WORDS, *NO, "-1"}
+    return (
+        parse_distinct(without_time(column), lambda text: text.casefold() not in unset).values > 0
+    )
 
 
 def _in_every_spelling(words: Sequence[str]) -> Sequence[str]:

@@ -26,7 +26,8 @@ def number_pattern(decimal: DecimalMark) -> str:
     before, after = rf"{_CURRENCY}{_SPACE}?", rf"(?:{_SPACE}?(?:{_CURRENCY}|%))?"
     signed = rf"(?:[-+−]?(?:{before})?|{before}[-+−]){digits}{after}"
     bracketed = rf"(?:{before})?\((?:{before})?{digits}{after}\)"
-    return f"^(?:{signed}|{bracketed})$"
+    trailing_minus = rf"(?:{before})?{digits}(?:{after}[-−]|[-−]{after})"
+    return f"^(?:{signed}|{bracketed}|{trailing_minus})$"
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -61,6 +62,7 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
     bare = pc.replace_substring_regex(text, rf"{_CURRENCY}|[^-−(0-9eE+{decimal}]", "")
     for written, plain in (("−", "-"), ("(", "-"), (",", ".")):
         bare = pc.replace_substring(bare, written, plain)
+    bare = pc.replace_substring_regex(bare, "^(.*)-$", r"-\1")
     scale = pc.if_else(pc.match_substring(text, "%"), 100.0, 1.0)
     numbers = _finite(pc.divide(bare.cast(pa.float64()), scale))
     return Parsed(numbers.values, numbers.unreadable | ~_bools(pc.or_(valid, missing)))

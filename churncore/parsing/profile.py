@@ -6,7 +6,7 @@ These can be decided only from whole columns, so they must be known before any r
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import pyarrow as pa
@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 
 from churncore.config import Columns, DecimalMark
 from churncore.io.tables.delimited import DelimitedFile
-from churncore.io.tables.parts import Part, Rows, is_text
+from churncore.io.tables.parts import LEFT_OUT, Part, Rows, is_text
 from churncore.outcomes.schema import Schema
 from churncore.parsing.cell_shapes import Shapes, count_shapes, decimal_mark
-from churncore.parsing.dates import date_format_of, parse_day, without_time
-from churncore.parsing.flags import parse_left
+from churncore.parsing.dates import date_format_of, parse_day, without_placeholders, without_time
+from churncore.parsing.flags import is_set, parse_left
+from churncore.parsing.seen_ids import SeenIds
 from churncore.parsing.text import as_text
 
 T = TypeVar("T", Shapes, Counter[str])
@@ -35,6 +36,20 @@ class TableProfile:
     """For each date column, how often each distinct cell occurs."""
     left_on: Counter[str] = field(default_factory=Counter)
     """How often each end date cell occurs, among customers who are not marked as active."""
+    left_out: int = 0
+    """How many of the `rows` fail `data.where`. The counts above lack them."""
+    ids: SeenIds = field(default_factory=SeenIds)
+    left_out_starts: Counter[str] = field(default_factory=Counter)
+    """The start cells of the subscriptions that fail it, which still show when the table ends."""
+
+    @property
+    def kept(self) -> int:
+        """The number of rows that `data.where` lets through."""
+        return self.rows - self.left_out
+
+    def settled(self) -> "TableProfile":
+        """Return the profile with its ids checked for repeats, once no more rows will be added."""
+        return replace(self, ids=self.ids.settled())
 
     def __add__(self, other: "TableProfile") -> "TableProfile":
         return TableProfile(
@@ -42,6 +57,9 @@ class TableProfile:
             _merged(self.shapes, other.shapes),
             _merged(self.dates, other.dates),
             self.left_on + other.left_on,
+            self.left_out + other.left_out,
+            self.ids + other.ids,
+            self.left_out_starts + other.left_out_starts,
         )
 
 
@@ -59,25 +77,36 @@ def profile_rows(rows: Rows, columns: Columns | None, maybe_numbers: Sequence[st
         maybe_numbers: The columns that may hold numbers. Those that are text have their shapes
             counted.
     """
-    cells = dict(zip(rows.cells.schema.names, rows.cells.columns, strict=True))
+    kept = rows.kept()
+    profile = TableProfile(len(rows), left_out=len(rows) - len(kept))
+    cells = dict(zip(kept.cells.schema.names, kept.cells.columns, strict=True))
     shapes = {
         name: count_shapes(cells[name])
         for name in maybe_numbers
         if name in cells and is_text(cells[name].type)
     }
     if columns is None:
-        return TableProfile(len(rows), shapes)
+        return replace(profile, shapes=shapes)
     days = {
-        name: without_time(cells[name]) for name in columns.outcome.date_columns if name in cells
+        name: without_placeholders(without_time(cells[name]), columns.no_date)
+        for name in columns.outcome.date_columns
+        if name in cells
     }
-    left_on: Counter[str] = Counter()
+    dates, left_on = {name: _distinct(days[name]) for name in days}, Counter[str]()
     if (outcome := columns.subscriptions) and outcome.end in days:
-        ends = days[outcome.end]
+        left_on = dates[outcome.end]
+        if profile.left_out and outcome.start in cells:
+            starts = rows.cells[outcome.start].filter(rows.marks[LEFT_OUT])
+            profile = replace(profile, left_out_starts=_distinct(without_time(starts)))
         if outcome.active in cells:
             words = columns.left_values, columns.active_values
-            ends = ends.filter(parse_left(cells[outcome.active], False, *words).values != 0)
-        left_on = _distinct(ends)
-    return TableProfile(len(rows), shapes, {name: _distinct(days[name]) for name in days}, left_on)
+            is_active = parse_left(cells[outcome.active], False, *words).values == 0
+            left_on = _distinct(days[outcome.end].filter(~is_active))
+        if outcome.notice in cells and outcome.paid_until in days:
+            is_open = ~is_set(days[outcome.end])
+            scheduled = days[outcome.paid_until].filter(is_open & is_set(cells[outcome.notice]))
+            dates[outcome.end] = dates[outcome.end] + _distinct(scheduled)
+    return replace(profile, shapes=shapes, dates=dates, left_on=left_on)
 
 
 def with_formats(
@@ -103,7 +132,7 @@ def with_formats(
     trained = columns.date_format
     date_format = date_format or date_format_of(part.file, profile.dates, trained) or trained
 
-    numbers = [*columns.outcome.number_columns, *schema.feature_set.names("number")]
+    numbers = [*columns.number_columns, *schema.feature_set.names("number")]
     decimals = decimal_marks(profile, numbers, part, decimal, schema.decimals)
     columns = columns.model_copy(update={"date_format": date_format})
     return schema.model_copy(update={"columns": columns, "decimals": decimals})
@@ -143,6 +172,11 @@ def decimal_marks(
 def start_days(profile: TableProfile, columns: Columns) -> Counter[int]:
     """Count the customers who started on each day since 1970, or a transaction log's rows."""
     return _days(profile.dates.get(columns.outcome.date_columns[0], {}), columns.date_format)
+
+
+def left_out_start_days(profile: TableProfile, columns: Columns) -> Counter[int]:
+    """Count the starts on each day among the rows that `data.where` leaves out."""
+    return _days(profile.left_out_starts, columns.date_format)
 
 
 def end_days(profile: TableProfile, columns: Columns) -> Counter[int]:

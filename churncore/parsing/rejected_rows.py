@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from churncore.arrays import Bools
 from churncore.errors import ChurncastError, shortened
-from churncore.io.tables.parts import Rows, cast_cells
+from churncore.io.tables.parts import LEFT_OUT, Rows, cast_cells
 
 LISTING_HEAD = ("set_aside_because", "found_at")
 """The columns that a listing of rejected rows starts with: the reason and the location."""
@@ -85,6 +85,15 @@ class RejectedRows:
         self.rows = rows
         self._rejections: list[Rejection] = []
         self._codes = np.full(len(rows), -1, np.int32)
+        self.excluded = np.zeros(len(rows), bool)
+        """A mask of the rows that are not about customers at all, and so are not worth listing."""
+        if LEFT_OUT in rows.marks:
+            self.exclude(rows.marks[LEFT_OUT], "left out by data.where")
+
+    def exclude(self, where: Bools, reason: str) -> None:
+        """Reject rows that are in the table on purpose, but are not to be learnt from."""
+        self.excluded |= where & self.usable
+        self.add(where, reason, self.rows.cells.schema.names[0])
 
     def add(self, where: Bools, reason: str, column: str, cure: str | None = None) -> None:
         """Reject the rows in the mask `where`, unless they are rejected already.

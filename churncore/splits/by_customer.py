@@ -7,6 +7,7 @@ import numpy as np
 from churncore.arrays import Floats, Ints
 from churncore.config import Split
 from churncore.outcomes.observations import Observations
+from churncore.outcomes.schema import SPELL_DURATION, SPELL_EVENT
 from churncore.parsing.rejected_rows import RejectedRows
 from churncore.splits.policy import TEST, SplitPolicy, split_of
 
@@ -36,7 +37,7 @@ class SplitByCustomer(SplitPolicy):
         Rows with no time in their split's period are added to `rejected`.
         """
         assert self.schema.as_of is not None
-        tenure_at_cut = observations.censor_time - (self.schema.as_of - day).days
+        tenure_at_cut = observations.censor_time - self.schema.time_between(day, self.schema.as_of)
         tested = splits == TEST
         entry = np.where(tested, np.maximum(observations.entry, tenure_at_cut), observations.entry)
         duration = np.where(
@@ -46,6 +47,15 @@ class SplitByCustomer(SplitPolicy):
         unseen |= tested & (observations.duration <= tenure_at_cut)
         start = self.schema.columns.outcome.date_columns[0]
         rejected.add(unseen, "outside its split's period", start)
+        if SPELL_DURATION in observations.batch.schema.names:
+            spell = observations.followed_to_the_end()
+            is_known = tested | (spell.duration <= tenure_at_cut)
+            observations = observations.replaced(
+                **{
+                    SPELL_DURATION: np.where(is_known, spell.duration, tenure_at_cut),
+                    SPELL_EVENT: (spell.event & is_known).astype(np.float32),
+                }
+            )
         return observations.replaced(
             entry=entry,
             duration=duration,

@@ -8,7 +8,11 @@ from churncore.arrays import Bools, Floats
 
 
 def build_labels(
-    entry: Floats, duration: Floats, event: Bools, intervals: Sequence[float]
+    entry: Floats,
+    duration: Floats,
+    event: Bools,
+    intervals: Sequence[float],
+    left_at: Floats | None = None,
 ) -> Floats:
     """Encode survival outcomes as labels on a grid of intervals (lower, upper].
 
@@ -20,6 +24,8 @@ def build_labels(
         duration: The time of each customer's event or censoring, shape (customers,).
         event: Whether the event was observed, shape (customers,).
         intervals: The upper edges of the n intervals.
+        left_at: Where a spell takes several rows: the time of its event, or NaN. None of its rows
+            then survives any of that interval, just as a single row would not.
 
     Returns:
         A float32 matrix, shape (customers, 2 * n). The first n columns hold the share of each
@@ -41,4 +47,7 @@ def build_labels(
     last = np.searchsorted(upper, until[leavers])
     labels[leavers, last] = 0
     labels[leavers, count + last] = 1
+    if left_at is not None:
+        leavers = np.flatnonzero(left_at.astype(np.float32) <= upper[-1])
+        labels[leavers, np.searchsorted(upper, left_at[leavers].astype(np.float32))] = 0
     return labels

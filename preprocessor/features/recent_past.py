@@ -6,7 +6,7 @@ some, and expects far too few of them to go. No single value gives the outcome a
 share the error. But the churn expected of today's customers no longer matches the churn just seen.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -21,7 +21,7 @@ from preprocessor.features.leakage import FeatureProblem
 _FEWEST_EVENTS, _FEWEST_ACTIVE = 50, 50
 _RECENT_DAYS, _RECENT_EVENTS, _MOST_RECENT_SHARE = 90, 300, 0.4
 # Thresholds on the size of a RateShift, which is the log of a ratio of expected churn.
-_NOTICEABLE, _MATERIAL, _GROSS, _GROSS_WITHOUT_DATES = 0.03, 0.05, 0.3, 0.45
+_NOTICEABLE, _MATERIAL, _LARGE, _GROSS, _GROSS_WITHOUT_DATES = 0.03, 0.05, 0.2, 0.3, 0.45
 _MIN_Z_SCORE = 3.0  # standard errors
 _PERIODS = (0.04, 0.12, 0.3, 0.6)  # cumulative shares of the departures, the latest first
 # The (instability, disagreement) thresholds, any pair of which is enough evidence. By chance,
@@ -65,7 +65,7 @@ class RecentHistory:
         """Build the history from a table with a row for each customer."""
         exposure = Exposure.by_tenure(sample)
         if np.isnan(sample.censor_time).any():
-            return cls(exposure, ~sample.event, sample.duration, None, [])
+            return cls(exposure, sample.active, sample.duration, None, [])
         days_ago = sample.censor_time - sample.duration
         ends = days_ago[sample.event]
 
@@ -79,7 +79,7 @@ class RecentHistory:
         recent = between(0, max(_RECENT_DAYS, np.floor(np.quantile(ends, share)) + 1))
         cuts = np.unique([0, *np.quantile(ends, _PERIODS, method="higher"), np.inf])
         periods = [between(*pair) for pair in pairwise(cuts)]
-        return cls(exposure, ~sample.event, sample.duration, _gap(exposure, recent), periods)
+        return cls(exposure, sample.active, sample.duration, _gap(exposure, recent), periods)
 
     @classmethod
     def of_snapshots(
@@ -159,7 +159,7 @@ class RecentHistory:
 
 
 def disagreeing_features(
-    history: RecentHistory, features: Mapping[str, Ints], halves: Bools
+    history: RecentHistory, features: Mapping[str, Ints], halves: Bools, dated: Collection[str] = ()
 ) -> dict[str, FeatureProblem]:
     """Find the features that move expected churn away from the recent past.
 
@@ -169,6 +169,8 @@ def disagreeing_features(
         history: The outcomes of a sample of the training split.
         features: For each feature's name, every row's group of values, from `groups_of`.
         halves: A mask of half of the customers. Factors fitted on one half apply to the other.
+        dated: The features that change from row to row. Prices and plans move with the calendar,
+            so these are suspects only if their effect on the total is large.
 
     Returns:
         The problem with each such feature, by name, the worst first.
@@ -188,7 +190,8 @@ def disagreeing_features(
 
     alone = {name: history.shift(factors_of([name]), history.today) for name in features}
     suspects = sorted(alone, key=lambda name: -abs(alone[name].size))[:_MOST_SUSPECTS]
-    suspects = [name for name in suspects if abs(alone[name].size) > _NOTICEABLE]
+    least = {name: _LARGE if name in dated else _NOTICEABLE for name in suspects}
+    suspects = [name for name in suspects if abs(alone[name].size) > least[name]]
     if (recent := history.recent) is None:
         among_older = {name: history.shift(factors_of([name]), history.older) for name in suspects}
         return {

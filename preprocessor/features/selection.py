@@ -1,5 +1,7 @@
 """Feature selection: runs the leakage checks on a sample, and drops the features that fail."""
 
+from typing import Any
+
 import numpy as np
 
 from churncore.arrays import Bools, Floats
@@ -14,8 +16,9 @@ from preprocessor.features.recent_past import RecentHistory, disagreeing_feature
 from preprocessor.profiling.scan import PreprocessingJob
 
 _VARIED = 2  # distinct values in a lookback, on average
-_BINS = 8
-_ROWS_OF_A_CUSTOMER = 1.5
+_BINS, _FINE_BINS = 8, 64
+_FEW_CHANGES = 0.01  # of the rows that a later one replaces
+_MANY_ROWS = 0.2
 
 
 def screen_features(
@@ -41,8 +44,7 @@ def screen_features(
     if schema.log:
         problems, left_out = _of_snapshots(sample, job, schema)
     else:
-        screen = LeakageScreen(sample, sample.event, hash_ids(sample.batch[ID], job.settings.seed))
-        problems = {feature.name: screen.judge(feature) for feature in schema.features}
+        problems = _of_rows(sample, job, schema)
     doubtful = [
         f for f in schema.features if f.name in problems and not _is_certain(problems[f.name])
     ]
@@ -69,6 +71,35 @@ def find_codes(sample: Observations, job: PreprocessingJob, schema: Schema) -> l
     return [f.name for f in numbers if acts_as_a_code(sample.column(f.key), exposure, halves)]
 
 
+def _of_rows(
+    sample: Observations, job: PreprocessingJob, schema: Schema
+) -> dict[str, FeatureProblem | None]:
+    """Screen a table's features, on the last row of each spell and on all episodes."""
+
+    def screen(rows: Observations, **options: Any) -> LeakageScreen:
+        id_hashes = hash_ids(rows.batch[ID], job.settings.seed)
+        return LeakageScreen(rows, rows.event, id_hashes, **options)
+
+    of_spells = screen(sample.where(sample.closes_spell))
+    problems = {feature.name: of_spells.judge(feature) for feature in schema.features}
+    if changing := [feature for feature in schema.features if _changes(sample, feature)]:
+        # A dated value may follow tenure honestly. It leaks if it tells how its own row ends.
+        of_episodes = screen(sample, clocks={})
+        problems |= {feature.name: of_episodes.judge(feature) for feature in changing}
+    return problems
+
+
+def _changes(sample: Observations, feature: Feature) -> bool:
+    """Whether a feature takes several values within the spells of the sample."""
+    if sample.closes_spell.all():
+        return False
+    customers = sample.batch[ID].dictionary_encode().indices.to_numpy()
+    spells = np.unique(customers * 1e6 + np.nan_to_num(sample.censor_time), return_inverse=True)[1]
+    groups = groups_of(sample, feature, _FINE_BINS)
+    states = len(np.unique(spells * (groups.max() + 1) + groups))
+    return bool(states - (spells.max() + 1) > _FEW_CHANGES * (~sample.closes_spell).sum())
+
+
 def _is_certain(problem: FeatureProblem | None) -> bool:
     return problem is not None and problem.certain
 
@@ -90,12 +121,13 @@ def _against_the_recent_past(
     if schema.log:
         keys = {feature.name: feature.key for feature in schema.features}
         history = RecentHistory.of_snapshots(sample, keys, schema.windows[0])
-    elif len(sample) > _ROWS_OF_A_CUSTOMER * len(sample.batch[ID].unique()):
-        return {}  # The rows are dated snapshots, so a row with no event is not today's customer.
+    elif (sample.until < sample.duration).mean() > _MANY_ROWS:
+        return {}  # The rows are dated snapshots, so their features are not from the export's day.
     else:
         history = RecentHistory.of_customers(sample)
     groups = {feature.name: groups_of(sample, feature, _BINS) for feature in features}
-    return disagreeing_features(history, groups, halves)
+    dated = [feature.name for feature in features if _changes(sample, feature)]
+    return disagreeing_features(history, groups, halves, dated)
 
 
 def _of_snapshots(

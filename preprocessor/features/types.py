@@ -43,8 +43,10 @@ def candidate_names(columns: Columns, part: Part) -> tuple[list[str], dict[str, 
         ChurncastError: If the config names a column that the table lacks, or `data.features` lists
             an id, outcome or excluded column.
     """
-    roles = ({"id": columns.id} if columns.id else {}) | columns.outcome.columns
-    reserved = {part.require(name): role for role, name in roles.items()}
+    reserved = {part.require(name): role for role, name in columns.roles.items()}
+    reserved = {
+        n: role for n, role in reserved.items() if role not in columns.outcome.FEATURE_ROLES
+    }
     left_out = {name: f"it is the {role} column" for name, role in reserved.items()}
     left_out |= {part.require(name): "it is in data.exclude" for name in columns.exclude}
     for name in columns.categorical:

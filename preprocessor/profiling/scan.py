@@ -1,16 +1,17 @@
 """The first pass over a table: a profile of all its rows, and a sample of the training split."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 
-from churncore.arrays import Floats, Ints
+from churncore.arrays import Floats
 from churncore.artifacts.manifest import Manifest, model_at
 from churncore.config import Columns, Config, Settings
 from churncore.console import progress
 from churncore.errors import ChurncastError
+from churncore.events.opening import opened_log, with_layout
 from churncore.events.shards import ShardFiles
 from churncore.events.snapshots import OUTCOME
 from churncore.execution.parallel import ordered_map
@@ -18,13 +19,17 @@ from churncore.io.tables.join import Lookup, joined
 from churncore.io.tables.parts import Part, Rows
 from churncore.io.tables.reading import open_attributes, open_source
 from churncore.io.tables.spill import SpilledBatch
+from churncore.io.tables.where import filtered
 from churncore.outcomes.observations import text_ids
 from churncore.outcomes.schema import Schema
 from churncore.parsing.flags import refuse_inverted_event
 from churncore.parsing.profile import TableProfile, profile_rows
+from churncore.parsing.seen_ids import SeenIds
 from churncore.parsing.text import is_missing
+from churncore.spells.pipeline import JoinTask
 from churncore.splits.id_hashing import hash_ids
 from preprocessor.features.types import candidate_names, split_log_and_attribute_columns
+from preprocessor.log_lookalikes import period_bound_columns
 from preprocessor.profiling.sample import Sample
 
 
@@ -59,8 +64,8 @@ class PreprocessingJob:
     """For a table of snapshots: the log that they were taken from."""
     warm_start: Manifest | None = None
     """The manifest of the warm-start model, whose features and grid the records must have."""
-    duplicates: dict[str, Ints] = field(default_factory=dict)
-    """By file, the positions of exact duplicates, once they are known."""
+    also_sampled: Sequence[str] = ()
+    """For a log: columns that are read only to check that it is one."""
 
     @classmethod
     def of(
@@ -94,6 +99,12 @@ class PreprocessingJob:
                 columns.durations.event,
                 "Set data.left_values to [0] if 0 marks those who have left, or else to [1].",
             )
+        if (
+            columns.periods
+            and columns.periods.event
+            and not (columns.left_values or columns.active_values)
+        ):
+            refuse_inverted_event(columns.periods.event, "Name it in data.periods.active instead.")
         attribute_columns = None
         if columns.transactions:
             columns, attribute_columns = split_log_and_attribute_columns(
@@ -102,9 +113,16 @@ class PreprocessingJob:
         else:
             parts = joined(parts, attributes)
         candidates, left_out = candidate_names(columns, parts[0])
+        if columns.transactions:
+            columns = with_layout(columns, parts[0], candidates)
+            parts = opened_log(parts, columns)
+        else:
+            parts = filtered(parts, columns)
         later = (name for part in parts for name in part.schema.names if not parts[0].find(name))
         left_out |= dict.fromkeys(later, f"{parts[0].file} does not have it")
         job = cls(columns, settings, parts, candidates, left_out, attributes, attribute_columns)
+        if columns.transactions:
+            job = replace(job, also_sampled=period_bound_columns(parts))
         for part in parts:
             for name in job.names:
                 part.require(name)
@@ -126,8 +144,8 @@ class PreprocessingJob:
     @property
     def names(self) -> list[str]:
         """The columns that the first pass reads."""
-        named = (self.columns.id, *self.columns.outcome.columns.values(), *self.candidates)
-        return [name for name in named if name is not None]
+        names = [*self.columns.roles.values(), *self.candidates, *self.also_sampled]
+        return list(dict.fromkeys(names))
 
     def divided(self) -> list[Part]:
         """Divide the table into the parts that workers read."""
@@ -144,27 +162,14 @@ class ScanResult:
 
     profile: TableProfile = field(default_factory=TableProfile)
     sample: Sample = field(default_factory=Sample)
-    id_hashes: tuple[Floats, ...] = ()
-    """The rows' id hashes, by batch, to find the customers who have several rows.
-
-    It is empty for a log, and for a table with no id column.
-    """
 
 
 def merge_scans(scans: Iterable[ScanResult]) -> ScanResult:
     """Merge the scan results of several batches or parts."""
     profile, sample = TableProfile(), Sample()
-    id_hashes: list[Floats] = []
     for scan in scans:
         profile, sample = profile + scan.profile, sample + scan.sample
-        id_hashes += scan.id_hashes
-    return ScanResult(profile, sample.trimmed(), tuple(id_hashes))
-
-
-def repeated_customers(scan: ScanResult) -> Floats:
-    """Return the sorted id hashes of the customers who have more than one row."""
-    ordered = np.sort(np.concatenate([np.zeros(0), *scan.id_hashes]))
-    return np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    return ScanResult(profile, sample.trimmed())
 
 
 def scan_part(_: int, part: Part, job: PreprocessingJob) -> ScanResult:
@@ -172,30 +177,40 @@ def scan_part(_: int, part: Part, job: PreprocessingJob) -> ScanResult:
 
     The unused first argument is the part's number, which `Flow.gather` passes.
     """
-    split = job.settings.split
-    # A customer has many rows in a log, and its test split is a date.
-    is_log = job.columns.transactions or job.source_log
-    cutoff = 1 - split.validation - (0 if is_log else split.test)
-    maybe_numbers = [*job.columns.outcome.number_columns, *job.candidates]
+    maybe_numbers = [*job.columns.number_columns, *job.candidates]
 
     def scan_batch(rows: Rows) -> ScanResult:
-        ids = job.ids(rows)
+        profile, kept = profile_rows(rows, job.columns, maybe_numbers), rows.kept()
+        ids = job.ids(kept)
         id_hashes = hash_ids(ids, job.settings.seed)
+        if job.columns.id and not job.source_log:
+            profile = replace(profile, ids=SeenIds.of(ids, id_hashes))
         if job.columns.transactions:  # Rows with no customer would crowd the others out.
             id_hashes[np.asarray(is_missing(ids))] = np.inf
         advance(len(rows), "")
-        return ScanResult(
-            profile_rows(rows, job.columns, maybe_numbers),
-            Sample(((rows, id_hashes),), cutoff),
-            (id_hashes,) if job.columns.id and not is_log else (),
-        )
+        return ScanResult(profile, _sample_of(kept, id_hashes, job))
 
     with progress("Reading", None, "rows") as advance:
         scan = merge_scans(ordered_map(scan_batch, part.read(job.names)))
+    # Passing every id's hash on would take a tenth of the job.
     is_only_part = [whole.file for whole in job.parts] == [part.file]
-    if not is_only_part:
-        return scan
-    # Passing on every id hash would take a tenth of the job, and no other part can repeat them.
-    # So only the repeated ones are kept, twice each so that they still count as repeated.
-    repeated = repeated_customers(scan)
-    return replace(scan, id_hashes=(repeated, repeated))
+    return replace(scan, profile=scan.profile.settled()) if is_only_part else scan
+
+
+def sample_episodes(_: int, part: Part, job: PreprocessingJob, task: JoinTask | None) -> ScanResult:
+    """Count and sample a part's episodes, if its rows have been joined. Nothing is read if not."""
+
+    def scan_batch(rows: Rows) -> ScanResult:
+        joined = rows.take(np.flatnonzero(~np.isnan(rows.marks["start"])))
+        id_hashes = hash_ids(job.ids(joined), job.settings.seed)
+        return ScanResult(TableProfile(len(rows)), _sample_of(joined, id_hashes, job))
+
+    return merge_scans(ordered_map(scan_batch, part.read(job.names) if task else ()))
+
+
+def _sample_of(rows: Rows, id_hashes: Floats, job: PreprocessingJob) -> Sample:
+    """Return some rows as a sample that keeps only the training split."""
+    split = job.settings.split
+    # A customer has many rows in a log, and its test split is a date.
+    is_log = job.columns.transactions or job.source_log
+    return Sample(((rows, id_hashes),), 1 - split.validation - (0 if is_log else split.test))

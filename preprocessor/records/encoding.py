@@ -17,7 +17,6 @@ import pyarrow.compute as pc
 from churncore.arrays import Ints
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import LABELS
-from churncore.survival.labels import build_labels
 
 _ROWS_AT_ONCE = 2048  # few enough to stay in the processor's cache
 _BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
@@ -45,14 +44,14 @@ def encode_records(observations: Observations, intervals: Sequence[float]) -> It
     frames = [_frame(size) for size in sizes.dictionary.to_pylist()]
     heads = pa.array((head for head, _ in frames), pa.binary()).take(sizes.indices)
     corrections = np.array([correction for _, correction in frames], "<u4")[sizes.indices]
-    entry, duration, event = observations.entry, observations.duration, observations.event
+    outcomes = observations.outcomes().batch
 
     checksum = b""
     for first in range(0, len(batch), _ROWS_AT_ONCE):
         rows, count = slice(first, first + _ROWS_AT_ONCE), min(_ROWS_AT_ONCE, len(batch) - first)
         for name, values in numbers.items():
             fields[name][:count] = values[rows]
-        fields[LABELS][:count] = build_labels(entry[rows], duration[rows], event[rows], intervals)
+        fields[LABELS][:count] = Observations(outcomes[rows]).labels(intervals)
         records = _joined(heads[rows], text_entries[rows], cells[:count])
         sums = _masked(_crcs(records.to_numpy(zero_copy_only=False)) ^ corrections[rows])
 

@@ -12,10 +12,12 @@ from churncore.artifacts.feature_statistics import Statistics
 from churncore.artifacts.manifest import SPLITS, Shards, Summary
 from churncore.io.tables.parts import Rows
 from churncore.io.tables.spill import SpilledBatch
-from churncore.outcomes.observations import Observations
+from churncore.outcomes.observations import Observations, observe
 from churncore.parsing.rejected_rows import RejectedRows, RejectionCounts
+from churncore.spells.episodes import Standing
 from preprocessor.features.statistics import count_values, merge_counts, vocabulary
-from preprocessor.plan import PreprocessingPlan, split_observations
+from preprocessor.plan import PreprocessingPlan, divided
+from preprocessor.profiling.plausibility import refuse_extremes
 
 _TABLES_BEFORE_A_MERGE = 16
 
@@ -39,6 +41,8 @@ class RecordCounts:
     """The paths of the TFRecord files that were written, relative to the records' folder."""
     set_aside: tuple[SpilledBatch, ...] = ()
     """The rejected rows, kept so that they can be listed for the user."""
+    people: Counter[str] = field(default_factory=Counter)
+    """Sums of `customers`, `active`, `departures` and the `time` that they were followed for."""
 
     def __add__(self, other: "RecordCounts") -> "RecordCounts":
         values = {
@@ -57,6 +61,7 @@ class RecordCounts:
             (min(self.observed[0], other.observed[0]), max(self.observed[1], other.observed[1])),
             self.shards + other.shards,
             self.set_aside + other.set_aside,
+            self.people + other.people,
         )
 
 
@@ -70,17 +75,53 @@ def split_and_count(
 ) -> tuple[dict[str, Observations], RejectedRows, RecordCounts]:
     """Parse a batch, and return its observations by split, its rejected rows and its counts."""
     job = plan.job
-    splits, rejected = split_observations(rows, job, plan.schema, job.settings.split)
+    observations, rejected = observe(rows, plan.schema, job.ids(rows), labelled=True)
+    people = _count_people(observations, rejected)
+    splits = divided(observations, rejected, job, plan.schema, job.settings.split)
     train = splits["train"]
     record_counts = RecordCounts(
         read=len(rows),
         rows=Counter({name: len(split_rows) for name, split_rows in splits.items()}),
-        events=Counter({name: int(split_rows.event.sum()) for name, split_rows in splits.items()}),
+        events=Counter({name: int((o.event & o.closes_spell).sum()) for name, o in splits.items()}),
+        people=people,
         dropped=rejected.count(),
         values={key: [count_values(train.batch[key])] for key in plan.schema.keys("category")},
         observed=(float(train.entry.min(initial=np.inf)), float(train.duration.max(initial=0))),
     )
     return splits, rejected, record_counts
+
+
+def _count_people(observations: Observations, rejected: RejectedRows) -> Counter[str]:
+    weight, usable = np.nan_to_num(observations.weight).astype(float), rejected.usable
+    # A customer counts even if their row has nothing to teach, as today's snapshot has not.
+    is_customer = ~rejected.mistakes & ~rejected.excluded & ~(observations.censor_time < 0)
+    is_customer &= observations.standing == Standing.CURRENT
+    followed = (np.fmin(observations.duration, observations.until) - observations.entry).clip(0)
+    sums: dict[str, Any] = {
+        "customers": weight[is_customer].sum(),
+        "active": weight[is_customer & observations.active].sum(),
+        "departures": weight[usable & observations.event & observations.closes_spell].sum(),
+        "time": weight[usable] @ followed[usable],
+    }
+    return Counter(sums)
+
+
+def _people_fields(counts: RecordCounts, plan: PreprocessingPlan) -> dict[str, Any]:
+    """Return the summary's counts of people and of events."""
+    events = counts.events["refit"] or counts.events.total()
+    if log := plan.job.source_log:
+        customers = log.counts["customers"]
+        active = customers - log.counts["customers_churned"]
+        return {"events": events, "customers": customers, "active": active}
+    people = counts.people
+    return {
+        "events": round(people["departures"]) if plan.schema.copies else events,
+        "customers": round(people["customers"]),
+        "active": round(people["active"]),
+        "churn_rate": float(f"{people['departures'] / people['time']:.6g}")
+        if people["time"]
+        else None,
+    }
 
 
 def summarise(
@@ -109,10 +150,10 @@ def summarise(
     categories = {
         key: vocabulary(pa.concat_tables(tables)) for key, tables in record_counts.values.items()
     }
-    return Summary(
-        rows_read=source_log.rows if source_log else plan.rows,
+    summary = Summary(
+        **_people_fields(record_counts, plan),
+        rows_read=source_log.rows if source_log else plan.rows_read,
         rows=record_counts.rows["refit"] or record_counts.rows.total(),
-        events=record_counts.events["refit"] or record_counts.events.total(),
         log=source_log.counts if source_log else None,
         tested_from=plan.job.settings.split.out_of_time if source_log else None,
         ends_in_hindsight=plan.ends_in_hindsight,
@@ -135,6 +176,8 @@ def summarise(
         else Statistics(numbers=plan.numbers, categories=categories),
         weights=_weights(record_counts, plan.job.settings.calibration.leaver_share),
     )
+    refuse_extremes(summary, plan.job.first_part.file)
+    return summary
 
 
 def _weights(record_counts: RecordCounts, target: float | None) -> tuple[float, float]:

@@ -54,7 +54,7 @@ def write_records(
                 shards.append(f"{name}/{staging.token}-{index:05d}-{number:05d}{SUFFIX}")
                 with storage.create(storage.join(staging.folder, shards[-1])) as file:
                     file.writelines(encode_records(observations, plan.intervals))
-        bad = ~rejected.usable
+        bad = ~rejected.usable & ~rejected.excluded
         aside = (
             (spill_batch(rejected.listing(bad), staging.folder, "aside", index, number),)
             if bad.any()
@@ -99,7 +99,7 @@ def publish(
     if set_aside or is_claimed(output, SET_ASIDE):
         _publish_listing(set_aside, plan, output)
     listed_in = storage.join(output, SET_ASIDE)
-    record_counts.dropped.check_bad_share(plan.job.columns.max_bad_share, plan.rows, listed_in)
+    record_counts.dropped.check_bad_share(plan.job.columns.max_bad_share, plan.rows_read, listed_in)
     if source_log:
         churned = pa.Table.from_batches(read_spilled(source_log.churned))
         publish_table(claim(output, CHURNED), churned.schema, churned.to_batches())

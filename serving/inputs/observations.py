@@ -45,12 +45,15 @@ def observe_rows(rows: Rows, table: Input, labelled: bool) -> tuple[Observations
     return observe(rows, table.schema, ids, labelled)
 
 
-def observe_table(table: Input, labelled: bool) -> tuple[Observations, pa.Array]:
+def observe_table(
+    table: Input, labelled: bool, with_excluded: bool = True
+) -> tuple[Observations, pa.Array]:
     """Parse a whole input into observations in memory.
 
     Args:
         table: The opened input.
         labelled: Whether the rows must have outcomes, as they must for evaluation.
+        with_excluded: Whether to keep the rows that `data.where` and the like leave out.
 
     Returns:
         An observation for each row, and the reason why each row is rejected (null if it is not).
@@ -58,7 +61,8 @@ def observe_table(table: Input, labelled: bool) -> tuple[Observations, pa.Array]
 
     def observed(rows: Rows) -> tuple[Observations, pa.Array, RejectionCounts]:
         observations, rejected = observe_rows(rows, table, labelled)
-        return observations, rejected.reasons, rejected.count()
+        wanted = ~rejected.excluded | with_excluded
+        return observations.where(wanted), rejected.reasons.filter(wanted), rejected.count()
 
     names = list(table.schema.columns.outcome.columns.values()) if labelled else []
     return joined_batches(list(over_rows(table, observed, names)), table.first_part.file)
@@ -73,7 +77,8 @@ def joined_batches(
         ChurncastError: Every row of `file` was rejected.
     """
     dropped = sum((counts for *_, counts in results), RejectionCounts())
-    dropped.refuse_if_all(sum(len(batch) for batch, *_ in results), file)
+    usable = sum(reasons.null_count for _, reasons, _ in results)
+    dropped.refuse_if_all(usable + dropped.counts.total(), file)
     if dropped.counts:
         note(f"Rows that cannot be used: {dropped}.")
     reasons = pa.concat_arrays([reasons for _, reasons, _ in results])

@@ -8,7 +8,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from churncore.artifacts.manifest import SplitName, Summary
-from churncore.artifacts.records import OUTCOME_FIELDS, feature_fields, parsing_spec
+from churncore.artifacts.records import OUTCOME_FIELDS, SPELL_FIELDS, feature_fields, parsing_spec
 from churncore.errors import ChurncastError
 from churncore.execution.parallel import ordered_map
 from churncore.io import storage
@@ -63,7 +63,7 @@ def parse_records(examples: Any, schema: Schema, origin: str = "instances") -> O
     Raises:
         ChurncastError: They do not fit the schema. The message names them as `origin`.
     """
-    fields = OUTCOME_FIELDS | feature_fields(schema)
+    fields = OUTCOME_FIELDS | (SPELL_FIELDS if schema.joined else {}) | feature_fields(schema)
     wanted = parsing_spec(fields, tf.io.FixedLenFeature)
     try:
         values = tf.io.parse_example(examples, wanted)

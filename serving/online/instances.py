@@ -2,7 +2,8 @@
 
 import base64
 import binascii
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from datetime import date
 from typing import Annotated, Any, NotRequired
 
@@ -16,12 +17,14 @@ from churncore.config import Section, Threshold, Times
 from churncore.config.request import Request
 from churncore.errors import ChurncastError, shortened
 from churncore.execution.flow import Flow
-from churncore.feature_sources.inputs import Source, prediction_roles
+from churncore.feature_sources.inputs import Source, can_join, prediction_roles
 from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import MemoryPart, Part, Rows, plain_name
+from churncore.io.tables.where import filtered, where_columns
 from churncore.outcomes.observations import observe, typed_ids
 from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.ids import id_text
+from churncore.spells.pipeline import JoinTask, join_spells
 from churncore.survival.predictor import Predictor
 from serving.in_memory import predict_table
 from serving.inputs.record_files import parse_records
@@ -57,7 +60,9 @@ class Service:
         source = self._schema.feature_source
         self._attributes, self._row_for_row = source.attributes, source.row_for_row
         self._fields = schema = source.input_schema
-        self._roles = list(prediction_roles(schema).values())
+        self._roles = list(
+            dict.fromkeys([*prediction_roles(schema).values(), *where_columns(schema.columns)])
+        )
         self._numbers = {f.name for f in schema.features if f.kind == "number"}
         self._names = {plain_name(f.key): f.name for f in schema.features} | {
             plain_name(name): name for name in (*self._roles, *(f.name for f in schema.features))
@@ -72,10 +77,12 @@ class Service:
         if not self._row_for_row:
             dates = dict.fromkeys(self._fields.columns.outcome.date_columns, str(date.today()))
             instance |= dict.fromkeys(self._roles, 1) | dates
-        self.answer({"instances": [instance]})
+        # `data.where` may leave the dummy out.
+        with suppress(ChurncastError) if self._fields.columns.where else nullcontext():
+            self.answer({"instances": [instance]})
 
     def answer(self, body: Any) -> dict[str, Any]:
-        """Answer one request. Each instance is scored as it would be alone.
+        """Answer one request. Each customer is scored as they would be alone.
 
         Args:
             body: The parsed JSON. Its instances are customers' fields, lines of a transaction log,
@@ -101,11 +108,16 @@ class Service:
             batch, _ = predictions(scored, predictor, request, self._schema.columns.id or ID)
             return {"predictions": batch.to_pylist()}
         as_of, schema = parameters.as_of or date.today(), self._schema
-        if not self._row_for_row:
-            request = request.model_copy(update={"as_of": as_of, "decimal": "."})
-            return self._from_lines(
-                checked["instances"], predictor, request, parameters.keep_bad_rows
+        if parameters.keep_bad_rows and (schema.joined == "histories" or not self._row_for_row):
+            raise ChurncastError(
+                "keep_bad_rows cannot apply to this model, which needs all of a customer's rows "
+                "together: a lost row changes a risk."
             )
+        if not self._row_for_row:
+            # The period that holds today is not over, so periods go by their own last date.
+            day = as_of if self._fields.columns.unit == "days" else parameters.as_of
+            request = request.model_copy(update={"as_of": day, "decimal": "."})
+            return self._from_lines(checked["instances"], predictor, request)
         dated = schema.as_of is not None
         schema = schema.with_outcome(as_of=as_of) if dated else schema
         reply = self._from_fields(
@@ -124,6 +136,9 @@ class Service:
         """Answer instances that each hold one customer's fields."""
         # An absent field means what an absent column does, so instances are grouped by fields.
         groups: dict[tuple[str, ...], list[int]] = {}
+        if schema.joined == "histories":  # A customer's rows must stay together.
+            blanks = {name: None for instance in instances for name in instance}
+            instances = [blanks | instance for instance in instances]
         for index, instance in enumerate(instances):
             groups.setdefault(tuple(filter(instance.__contains__, self._roles)), []).append(index)
         results: list[Any] = [None] * len(instances)
@@ -136,9 +151,10 @@ class Service:
                 name: self._column(name, [fields[name] for fields in group]) for name in names
             }
             cells = pa.record_batch(columns or {"": pa.nulls(len(group))})
-            rows, name = _Instances(cells, "instances", np.array(indices)), schema.columns.id
+            rows = _Instances(cells, "instances", np.array(indices), marks=_marks(cells, schema))
+            name = schema.columns.id
             observations, rejected = observe(rows, schema, typed_ids(rows, name, False), False)
-            if not keep_bad_rows and not rejected.usable.all():
+            if not keep_bad_rows and rejected.mistakes.any():
                 raise ChurncastError(rejected.count().explained()[0])
             id_name = name if name and name in roles else ID
             scored = score(observations, schema, predictor, rejected.reasons)
@@ -159,31 +175,30 @@ class Service:
         lines: list[dict[str, Any]],
         predictor: Predictor,
         request: Request,
-        in_batch_job: bool,
     ) -> dict[str, Any]:
         """Answer instances that are lines of a log, with a prediction for each active customer.
 
         A customer's attributes are taken from their last line.
         """
-        if in_batch_job:
-            raise ChurncastError("keep_bad_rows cannot apply to a log: a lost line changes a risk.")
         name = self._schema.columns.id
         assert name is not None
 
         def part(records: list[dict[str, Any]], names: list[str]) -> list[Part]:
-            table = pa.table({n: self._column(n, [record[n] for record in records]) for n in names})
+            table = pa.table(
+                {n: self._column(n, [record.get(n) for record in records]) for n in names}
+            )
             return [MemoryPart("instances", table.schema, table)]
 
         ids = id_text(self._column(name, [line[name] for line in lines]))
         last = dict(zip(ids.to_pylist(), lines, strict=True))
         names = [name, *(feature.name for feature in self._attributes)]
         attributes = Lookup(part(list(last.values()), names), name) if self._attributes else None
-        source = Source(part(lines, self._fields.names), attributes)
-        table, notes = predict_table(
-            self._schema.feature_source.open(Flow(), source, request), predictor, request
-        )
-        results = [row | {name: last[row[name]][name]} for row in table.to_pylist()]
-        return {"predictions": results, "as_of": str(request.as_of), "notes": notes}
+        source = Source(part(lines, [*self._fields.names, *self._roles]), attributes)
+        opened = self._schema.feature_source.open(Flow(), source, request)
+        table, notes = predict_table(opened, predictor, request)
+        found = zip(table.to_pylist(), id_text(table[0].combine_chunks()).to_pylist(), strict=True)
+        results = [row | {name: last[text][name]} for row, text in found]
+        return {"predictions": results, "as_of": str(opened.schema.as_of), "notes": notes}
 
     def _renamed(self, instance: Any) -> Any:
         """Rename an instance's fields to the model's names, matched as a file's columns are."""
@@ -206,6 +221,19 @@ class _Instances(Rows):
 
     def place(self, index: int) -> str:
         return f"instances[{self.positions[index]}]"
+
+
+def _marks(cells: pa.RecordBatch, schema: Schema) -> Mapping[str, np.ndarray]:
+    """Apply `data.where` to some instances and join their spells, if the model calls for either."""
+    if schema.joined != "histories" and not schema.columns.where:
+        return {}
+    parts: list[Part] = [MemoryPart("instances", cells.schema, pa.table(cells))]
+    if set(where_columns(schema.columns)) <= set(cells.schema.names):
+        parts = filtered(parts, schema.columns)
+    if schema.joined == "histories" and can_join(schema, parts[0]):
+        task = JoinTask(schema, len(cells), False, compared=[f.name for f in schema.features])
+        parts = join_spells(Flow(), parts, task, None).parts
+    return Rows.joined(list(parts[0].read(cells.schema.names[:1]))).marks
 
 
 def _instance(schema: Schema, roles: Sequence[str], roles_are_optional: bool) -> Any:

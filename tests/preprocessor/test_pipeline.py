@@ -36,7 +36,7 @@ def test_every_row_is_in_one_split_with_the_rest_of_its_customer(
     summary = preprocess_job(config)
     found = [ids_in(config.output, split) for split in SPLITS[:3]]
     assert [len(ids) for ids in found] == [summary.splits[split].rows for split in SPLITS[:3]]
-    assert sum(map(len, found)) == summary.rows == 2500
+    assert sum(map(len, found)) == summary.rows >= summary.rows_read == 2500
     assert sum(len(set(ids)) for ids in found) == 2000
     stored = json.loads(Path(config.output, "data/summary.json").read_text())
     assert {"rows", "events", "dropped", "as_of", "intervals", "features", "left_out"} <= set(

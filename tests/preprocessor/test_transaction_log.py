@@ -15,8 +15,8 @@ from churncore.artifacts.manifest import read_manifest
 from churncore.config import Columns, Settings
 from churncore.config.request import Request
 from churncore.errors import ChurncastError
-from churncore.events import shards
 from churncore.io.frames import as_part
+from churncore.io.tables import shards
 from churncore.io.tables.join import Lookup
 from preprocessor.in_memory import prepare
 from serving.models.loading import load_predictor
@@ -102,7 +102,7 @@ def test_a_short_history_is_refused_with_the_longest_window_that_works():
 
 def test_snapshots_do_not_depend_on_the_order_of_rows_or_on_shards(monkeypatch):
     one = prepared(shop())[1]["refit"]
-    monkeypatch.setattr(shards, "_LINES_IN_A_SHARD", 500)
+    monkeypatch.setattr(shards, "_ROWS_IN_A_SHARD", 500)
     many = prepared(shop().sample(frac=1, random_state=0))[1]["refit"]
     one, many = (
         frame.astype({"latest_channel": str}).sort_values(["id", "censor_time"], ignore_index=True)

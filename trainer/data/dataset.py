@@ -15,7 +15,6 @@ from churncore.execution.parallel import ordered_map
 from churncore.io import storage
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import EVENT, ID, LABELS
-from churncore.survival.labels import build_labels
 from trainer.data.shuffle import Chunk, Tensors, shuffled
 from trainer.layers.feature_coding import FeatureCoding
 from trainer.loop.distributed import Cluster
@@ -135,7 +134,7 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
 
     def block(piece: Observations) -> Block:
         features = as_tensors(piece, keys)
-        labels = build_labels(piece.entry, piece.duration, piece.event, manifest.intervals)
+        labels = piece.labels(manifest.intervals)
         return _packed(
             coding, features | {LABELS: labels, EVENT: piece.event.astype(int)}, manifest.weights
         )

@@ -84,19 +84,19 @@ def read_campaign(
         schema = schema.model_copy(update={"features": kept})
     request = Request(as_of=settings.as_of, date_format=date_format, decimal=settings.decimal)
     try:
-        with opened(source, schema, request, [then or 0]) as table:
+        with opened(source, schema, request, [then or 0], labelled=True) as table:
             later, reasons = observe_table(table, labelled=True)
     except ChurncastError as error:
         raise ChurncastError(
             re.sub(r"data\.\w+\.as_of \(or --as-of\)", "promotions.as_of", str(error))
         ) from None
-    later, now = later.where(np.asarray(reasons.is_null())), table.schema.as_of
+    later, now = later.where(np.asarray(reasons.is_null()) & later.closes_spell), table.schema.as_of
     if then and now and now <= then:
         raise ChurncastError(
             f"{settings.source} is as of {now}. Give an export from after the list's {then}."
         )
     tenure = numbers(churn.tenure_column) if churn.tenure_column else np.zeros(len(cells))
-    elapsed = (now - then).days if then and now else None
+    elapsed = schema.time_between(then, now) if then and now else None
     later = later.take(_matched(cells[0], tenure, later, elapsed, settings.source))
 
     # Someone whose end was recorded late, and lies before the list's date, left at once.

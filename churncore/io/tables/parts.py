@@ -8,8 +8,8 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,8 @@ from churncore.errors import ChurncastError, suggestion
 from churncore.parsing.ids import in_digits, is_fractional
 
 MAX_COLUMNS = 5_000
+LEFT_OUT = "left out"
+"""The mark of the rows that fail `data.where`."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Rows:
     """Each row's line number, counted from 1, or None if the format has no lines."""
     starts: tuple[tuple[int, str], ...] = ()
     """For a bundle, whose positions run on across files: each file's first position and name."""
+    marks: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Values that earlier steps have worked out for each row, such as its customer's spell."""
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -45,7 +49,12 @@ class Rows:
             cells=self.cells.take(indices),
             positions=self.positions[indices],
             lines=None if self.lines is None else self.lines[indices],
+            marks={name: values[indices] for name, values in self.marks.items()},
         )
+
+    def kept(self) -> "Rows":
+        """Return the rows that `data.where` does not leave out."""
+        return self.take(np.flatnonzero(~self.marks[LEFT_OUT])) if LEFT_OUT in self.marks else self
 
     @staticmethod
     def joined(batches: "Sequence[Rows]") -> "Rows":
@@ -57,6 +66,7 @@ class Rows:
             np.concatenate([rows.positions for rows in batches]),
             np.concatenate(lines) if lines else None,
             max((rows.starts for rows in batches), key=len),
+            {n: np.concatenate([rows.marks[n] for rows in batches]) for n in batches[0].marks},
         )
 
     def origins(self) -> tuple[list[str], Ints, Ints]:

@@ -16,6 +16,7 @@ from churncore.io.tables.parts import Part, Rows, as_rows
 SpilledBatch: TypeAlias = str | pa.RecordBatch
 """A spilled batch: the path of its file, or the batch itself if it is kept in memory."""
 _POSITION, _LINE = "(position in the file)", "(line in the file)"
+_MARK = "(mark) "
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ class SpilledRows(Part):
         for piece, file, starts in self.batches:
             (cells,) = read_spilled([piece])
             lines = np.asarray(cells[_LINE]) if _LINE in cells.schema.names else None
-            yield Rows(cells, file, np.asarray(cells[_POSITION]), lines, starts)
+            marks = {
+                name.removeprefix(_MARK): np.asarray(cells[name])
+                for name in cells.schema.names
+                if name.startswith(_MARK)
+            }
+            yield Rows(cells, file, np.asarray(cells[_POSITION]), lines, starts, marks)
 
 
 def spill_rows(
@@ -50,7 +56,7 @@ def spill_rows(
 ) -> tuple[SpilledBatch, str, tuple[tuple[int, str], ...]]:
     """Spill a batch of rows with their positions and lines, for `SpilledRows` to read back.
 
-    `folder`, `part` and `number` are as in `keep`.
+    `folder`, `part` and `number` are as in `spill_batch`.
 
     Returns:
         The spilled batch, and the `file` and `starts` of the rows.
@@ -58,6 +64,8 @@ def spill_rows(
     cells = rows.cells.append_column(_POSITION, pa.array(rows.positions))
     if rows.lines is not None:
         cells = cells.append_column(_LINE, pa.array(rows.lines))
+    for name, values in rows.marks.items():
+        cells = cells.append_column(_MARK + name, pa.array(values))
     return spill_batch(cells, folder, "rows", part, number), rows.file, rows.starts
 
 

@@ -39,7 +39,8 @@ model = churncast.fit(table, duration="t", event="e")
 print(len(model.predict(table)), "apache_beam" in sys.modules)
 """
     result = python("-c", program, cwd=tmp_path)
-    assert (result.stdout, result.stderr) == ("36 False\n", "")
+    assert result.stdout == "36 False\n"
+    assert result.stderr == "36 customers, 24 left, 12 active; about 27% leave each unit of time.\n"
     assert not list(tmp_path.iterdir())
 
 

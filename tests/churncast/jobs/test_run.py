@@ -38,7 +38,11 @@ REAL = {
         (7043, 1869),
     ),
     "mavenflix": (
-        {"id": "customer_id", "subscriptions": {"start": "created_date", "end": "canceled_date"}},
+        # The published curve takes each row as a spell, so no id joins them.
+        {
+            "subscriptions": {"start": "created_date", "end": "canceled_date"},
+            "exclude": ["customer_id"],
+        },
         {30: 0.750768, 90: 0.427862, 180: 0.249188},
         (3069, 2004),
     ),

@@ -5,21 +5,9 @@ import pytest
 
 from churncast.jobs.preprocess import preprocess as preprocess_job
 from churncast.jobs.run import run as run_job
-from churncast.scaffold.config import starter_config
 from churncast.simulation import AS_OF
-from churncore.config.loading import load_config
 
 STATES = {True: "Active", False: "Canceled"}
-
-
-@pytest.fixture
-def init(tmp_path):
-    def config(source):
-        text = starter_config(str(source))
-        (tmp_path / "churn.yaml").write_text(text)
-        return text, load_config(tmp_path / "churn.yaml")
-
-    return config
 
 
 @pytest.mark.parametrize(
@@ -30,7 +18,7 @@ def init(tmp_path):
         (
             "mavenflix",
             ["created_date", "canceled_date"],
-            (3069, 2004),
+            (3069 - 20, 2004 - 20),  # 20 rows continue an earlier one.
             ["subscription_cost", "subscription_interval"],
         ),
         ("employee_turnover", ["stag", "event"], (1129, 571), []),

@@ -40,7 +40,7 @@ def test_numbers_as_people_write_them(text, decimal, number):
 
 
 @pytest.mark.parametrize(
-    "text", ["about 5", "1,5", "1.2.3", "inf", "1e60", "#DIV/0!", "5-", "0x1A"]
+    "text", ["about 5", "1,5", "1.2.3", "inf", "1e60", "#DIV/0!", "-5-", "0x1A"]
 )
 def test_what_is_not_a_number_is_never_taken_for_one(text):
     assert parse_numbers(pa.array(["1", text]), ".").unreadable.tolist() == [False, True]
@@ -149,6 +149,7 @@ def test_random_text_gives_only_values_or_our_own_errors():
 
 
 def test_the_first_day_above_twelve_may_come_late(read):
-    text = "a,b\n" + "01/02/2024,01/03/2024\n" * 150_000 + "13/02/2024,01/03/2024\n"
+    text = "a,b\n" + "01/02/2024,01/03/2024\n" * 100_000 + "01/02/2024,\n" * 50_000
+    text += "13/02/2024,01/03/2024\n"
     _, rows = read(text, subscriptions={"start": "a", "end": "b", "as_of": "2024-12-31"})
     assert (rows["duration"][0], rows["duration"][-1]) == (29, 17)

@@ -12,10 +12,10 @@ a,2024-01-01,2024-02-01,x
 """
 
 
-def test_only_a_row_that_repeats_every_cell_is_dropped(read):
-    summary, rows = read(ROWS, id="id", subscriptions=DATES, features=[])
+def test_a_row_that_repeats_another_is_counted_as_a_duplicate(read):
+    summary, rows = read(ROWS, id="id", subscriptions=DATES, features=["note"])
     assert summary.dropped == {"exact duplicate": 1}
-    assert rows["id"] == ["a", "a", "a", "b"]
+    assert (rows["id"], summary.events) == (["a", "a", "b"], 2)
 
 
 def test_without_an_id_equal_rows_are_different_customers(read):

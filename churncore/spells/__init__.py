@@ -1,0 +1,1 @@
+"""Joining the several rows of a customer into spells of unbroken service."""
