@@ -49,7 +49,7 @@ setup(
         "pydantic>=2.12",
         "PyYAML>=6",
         "rich>=14",
-        "scikit-learn>=1.6",
+        "scikit-learn>=1.7",
         "scipy>=1.14",
         "tabulate>=0.10",
         "tensorboard>=2.22",

@@ -1,8 +1,8 @@
 """When each customer is likely to leave, and what is worth doing about it.
 
-`fit` trains a `Model` on a table in memory, and `load` opens one from a folder. `run` and `decide`
-do what the commands of those names do. `decisions`, `metrics` and `promotions` work on any
-model's scores. Each name is imported at its first use, so that the command line starts at once.
+`fit` trains a `Model` on a table in memory, and `load` opens one from a folder. `run`, `decide`
+and `backtest` do what the commands of those names do. `decisions`, `metrics` and `promotions` work
+on any model's scores. Each name is imported at its first use, so that commands start at once.
 """
 
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from churncast.api.estimator import SurvivalEstimator
     from churncast.api.fitting import fit
     from churncast.api.model import Model, load
+    from churncast.jobs.backtest import backtest
     from churncast.jobs.decide import decide
     from churncast.jobs.run import run
 
@@ -28,6 +29,7 @@ __all__ = [
     "ChurncastError",
     "Model",
     "SurvivalEstimator",
+    "backtest",
     "decide",
     "decisions",
     "fit",
@@ -44,6 +46,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "api.estimator": ["SurvivalEstimator"],
         "api.fitting": ["fit"],
         "api.model": ["Model", "load"],
+        "jobs.backtest": ["backtest"],
         "jobs.decide": ["decide"],
         "jobs.run": ["run"],
     },

@@ -44,7 +44,12 @@ def request_for(config: Config) -> Request:
     A log's unfinished last day is included in the prediction.
     """
     data = config.data
-    return Request(as_of=data.as_of, date_format=data.date_format, decimal=data.decimal)
+    return Request(
+        as_of=data.as_of,
+        date_format=data.date_format,
+        decimal=data.decimal,
+        events=data.event_sources,
+    )
 
 
 def checked_horizon(horizon: float | None, manifest: Manifest, key: str) -> float:

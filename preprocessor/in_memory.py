@@ -12,6 +12,7 @@ from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import Part
 from churncore.outcomes.observations import Observations
 from churncore.spells.pipeline import join_spells
+from preprocessor.event_snapshots import plan_snapshots
 from preprocessor.plan import PreprocessingPlan, make_plan
 from preprocessor.profiling.reading import decide_reading
 from preprocessor.profiling.scan import (
@@ -53,7 +54,8 @@ def plan_preprocessing(
     spells = join_spells(flow, parts, task, folder)
     parts = flow.field(spells, "parts")
     episodes = flow.gather("Sample episodes", sample_episodes, merge_scans, parts, job, task)
-    return parts, flow.call("Plan", make_plan, reading, spells, episodes, job)
+    plan = flow.call("Plan", make_plan, reading, spells, episodes, job)
+    return plan_snapshots(flow, spells, plan, folder) if columns.events else (parts, plan)
 
 
 def prepare(
@@ -62,6 +64,7 @@ def prepare(
     settings: Settings,
     attributes: Lookup | None = None,
     warm_start: Manifest | None = None,
+    events: dict[str, list[Part]] | None = None,
 ) -> tuple[Summary, dict[str, list[Observations]]]:
     """Preprocess a table in memory, without Beam or files.
 
@@ -71,29 +74,31 @@ def prepare(
         settings: The split, the time grid and the other settings.
         attributes: The customer attributes to join, if any.
         warm_start: The manifest of the warm-start model, whose features and grid must be reused.
+        events: The tables that `columns.events` describes, by name.
 
     Returns:
         The table's summary, and batches of observations by the name of their split.
     """
     job = replace(PreprocessingJob.of([part], columns, settings, attributes), warm_start=warm_start)
-    parts, plan = plan_preprocessing(Flow(), job, columns, None)
+    return prepare_job(job.with_events(events or {}), columns, None)
+
+
+def prepare_job(
+    job: PreprocessingJob, columns: Columns, folder: str | None
+) -> tuple[Summary, dict[str, list[Observations]]]:
+    """Do `prepare` for a job. Intermediate files go to `folder`, or with None stay in memory."""
+    parts, plan = plan_preprocessing(Flow(), job, columns, folder)
     batches = list(_second_pass(parts, plan))
     summary = _summary_of((counts for _, counts in batches), plan, columns)
     return summary, {name: [splits[name] for splits, _ in batches] for name in batches[0][0]}
 
 
-def dry_run(parts: list[Part], columns: Columns, settings: Settings) -> Summary:
+def dry_run(job: PreprocessingJob, columns: Columns) -> Summary:
     """Return the summary that preprocessing would give, in flat memory and without any records.
-
-    Args:
-        parts: The opened table or transaction log.
-        columns: The roles of its columns.
-        settings: The split, the time grid and the other settings.
 
     Raises:
         ChurncastError: Preprocessing would stop, for the same reason.
     """
-    job = PreprocessingJob.of(parts, columns, settings)
     with tempfile.TemporaryDirectory() as folder:
         parts, plan = plan_preprocessing(Flow(), job, columns, folder)
         return _summary_of((counts for _, counts in _second_pass(parts, plan)), plan, columns)
@@ -114,4 +119,6 @@ def _summary_of(
     """Summarise the counts of all batches, and raise if too many rows are bad."""
     record_counts = merge_record_counts(counts)
     record_counts.dropped.check_bad_share(columns.max_bad_share, plan.rows_read)
-    return summarise(record_counts, plan, {})
+    cut = plan.job.settings.split.out_of_time
+    stored = {"split.out_of_time": cut.isoformat()} if cut else {}  # for `Summary.trained_until`
+    return summarise(record_counts, plan, stored)

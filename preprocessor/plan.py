@@ -35,6 +35,8 @@ class PreprocessingPlan:
     rows_read: int
     """The number of rows in the source."""
     spells: SpellCounts | None
+    outcomes: Observations
+    """Those of the sample of the training split."""
     schema: Schema
     intervals: list[float]
     """The upper edges of the model's time intervals."""
@@ -96,17 +98,17 @@ def make_plan(
 
     # Leakage and missing leavers show against full outcomes, not those censored at out_of_time.
     uncut = settings.split.model_copy(update={"out_of_time": None})
-    uncut_sample = _observed(scan.sample, job, schema, uncut)
+    uncut_sample = sampled_observations(scan.sample, job, schema, uncut)
     if schema.columns.weight:
         copies = plan_copies(uncut_sample, scan.profile.kept, schema)
         schema = schema.model_copy(update={"copies": copies})
-        uncut_sample = _observed(scan.sample, job, schema, uncut)
+        uncut_sample = sampled_observations(scan.sample, job, schema, uncut)
     schema, late_entry_notes = with_late_entry(schema, uncut_sample)
     schema, code_notes = _with_codes(
         schema, [] if job.warm_start else find_codes(uncut_sample, job, schema)
     )
     if changes := [*late_entry_notes, *code_notes]:
-        uncut_sample, notes = _observed(scan.sample, job, schema, uncut), notes + changes
+        uncut_sample, notes = sampled_observations(scan.sample, job, schema, uncut), notes + changes
     if job.attributes and (missing := job.attributes.count_missing(uncut_sample.batch[ID])):
         share = missing / pc.count_distinct(uncut_sample.batch[ID]).as_py()
         notes.append(f"About {share:.0%} of the customers have no attributes. They are kept.")
@@ -115,7 +117,9 @@ def make_plan(
     if job.warm_start is None:
         schema, screened_out, warnings = screen_features(uncut_sample, job, schema)
     is_cut = settings.split != uncut
-    sample = _observed(scan.sample, job, schema, settings.split) if is_cut else uncut_sample
+    sample = (
+        sampled_observations(scan.sample, job, schema, settings.split) if is_cut else uncut_sample
+    )
 
     intervals, buckets = _grid(sample, job, schema)
     numbers = {key: number_statistics(sample.column(key)) for key in schema.keys("number")}
@@ -128,6 +132,7 @@ def make_plan(
         rows=(episodes if spells.counts else reading.scan).profile.rows,
         rows_read=reading.scan.profile.rows,
         spells=spells.counts,
+        outcomes=uncut_sample.outcomes(),
         schema=schema,
         intervals=intervals,
         buckets=buckets,
@@ -144,9 +149,9 @@ def _grid(
     """Return the upper edges of the intervals, and those of the buckets."""
     settings, warm_start = job.settings, job.warm_start
     if warm_start:
-        if (warm_start.table.kind, warm_start.table.windows) != (schema.kind, schema.windows):
+        if _kind_of(warm_start.table) != _kind_of(schema):
             raise ChurncastError(
-                "The warm_start model is of another kind of input, or has another window."
+                "The warm_start model has another kind of input, another window or other events."
             )
         return warm_start.intervals, warm_start.buckets
     if isinstance(settings.intervals, list):
@@ -155,6 +160,10 @@ def _grid(
         edges = choose_intervals(sample, settings.intervals)
         buckets = settings.buckets or default_buckets(sample, schema.columns.unit)
     return grid([*edges, *schema.windows], buckets, float(sample.duration.max())), buckets
+
+
+def _kind_of(schema: Schema) -> tuple[object, ...]:
+    return schema.kind, schema.windows, set(schema.columns.events)
 
 
 def _with_codes(schema: Schema, codes: list[str]) -> tuple[Schema, list[str]]:
@@ -171,7 +180,9 @@ def _with_codes(schema: Schema, codes: list[str]) -> tuple[Schema, list[str]]:
     return schema.model_copy(update={"features": features}), notes
 
 
-def _observed(sample: Sample, job: PreprocessingJob, schema: Schema, split: Split) -> Observations:
+def sampled_observations(
+    sample: Sample, job: PreprocessingJob, schema: Schema, split: Split
+) -> Observations:
     """Parse the sample into training observations, and raise if none has an event."""
     pieces, dropped = [], RejectionCounts()
     for rows, _ in sample.pieces:

@@ -16,12 +16,13 @@ from churncore.feature_sources.inputs import Input
 from churncore.io.tables.parts import Rows
 from churncore.io.tables.spill import SpilledBatch
 from churncore.outcomes.observations import Observations, observe, typed_ids
-from churncore.outcomes.schema import ID, Schema
+from churncore.outcomes.schema import ID, SINCE_TRAINING, Schema
 from churncore.parsing.rejected_rows import RejectionCounts
 from churncore.survival.curves import Curves
 from churncore.survival.predictor import EncodedFeatures, Predictor, curves_of
-from serving.explanations import member_range, reasons
 from serving.input_checks import InputChecks, check_inputs, describe
+from serving.member_range import member_range
+from serving.reasons.effects import reasons
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,10 @@ def score(
     Returns:
         The batch, with a survival curve for each row that was not skipped.
     """
-    observations = schema.churn.today(observations)
+    observations, calendar = schema.churn.today(observations), predictor.manifest.calendar
+    if calendar and calendar.season and calendar.as_of and schema.as_of:
+        since = schema.time_between(calendar.as_of, schema.as_of)
+        observations = observations.replaced(**{SINCE_TRAINING: np.full(len(observations), since)})
     rejections = pa.nulls(len(observations), pa.string()) if rejections is None else rejections
     is_scored = np.asarray(rejections.is_null())
     if active_only:
@@ -154,11 +158,18 @@ def predictions(
         One output row for each row of the batch, and a log with the row count and input checks.
     """
     manifest, churn, observations = predictor.manifest, scored.schema.churn, scored.observations
-    columns = churn.prediction_columns(scored.curves, observations, scored.is_scored, manifest)
+    at_start = churn.at_start(observations.where(scored.is_scored))
+    start_curves = scored.curves if at_start is None else curves_of(predictor, at_start)
+    columns = churn.prediction_columns(
+        scored.curves, observations, scored.is_scored, manifest, start_curves
+    )
     for asked, add in ((request.spread, member_range), (request.explain, reasons)):
         if asked:
             columns |= add(predictor, observations.where(scored.is_active), scored.is_active)
     columns["note"] = pc.coalesce(scored.rejections, churn.notes(observations, manifest))
     ids = {ID if id_name in columns else id_name: observations.batch[ID]}
-    scoring_log = ScoringLog(len(observations), checks=check_inputs(scored.features, manifest))
+    checked = scored.features
+    if manifest.table.snapshots:  # Training saw nobody after they had left and fallen silent.
+        checked = checked.take(np.flatnonzero(observations.active[scored.is_scored]))
+    scoring_log = ScoringLog(len(observations), checks=check_inputs(checked, manifest))
     return pa.record_batch(ids | columns), scoring_log

@@ -10,11 +10,13 @@ TODAY = pd.Timestamp(AS_OF)
 DATES = {"start": "start", "end": "end"}
 
 
-def business(rows=4000, seed=0, days=1095, rate=1 / 600, effect=None, change=1.0, shape=1.0):
+def business(
+    rows=4000, seed=0, days=1095, rate=1 / 600, effect=None, change=1.0, shape=1.0, since=180
+):
     """An export on AS_OF, with each customer's true `risk` of leaving in the next 90 days.
 
     `effect` adds to the log hazard, from the table. The hazard has been `change` times its old
-    level for 180 days.
+    level for `since` days.
     """
     random = np.random.default_rng(seed)
     age = random.integers(0, days, rows)
@@ -28,7 +30,7 @@ def business(rows=4000, seed=0, days=1095, rate=1 / 600, effect=None, change=1.0
     )
     score = 0.5 * table.x - 0.6 * (table.plan == "pro") + (effect(table, random) if effect else 0)
     level = np.exp(score.to_numpy())
-    old = (rate * np.maximum(age - 180, 0)) ** shape
+    old = (rate * np.maximum(age - since, 0)) ** shape
     needed = random.exponential(size=rows) / level
     needed = np.where(needed > old, old + (needed - old) / change, needed)
     stay = np.ceil(needed ** (1 / shape) / rate)
@@ -37,6 +39,33 @@ def business(rows=4000, seed=0, days=1095, rate=1 / 600, effect=None, change=1.0
         end=(table.start + pd.to_timedelta(np.minimum(stay, age), "D")).where(stay <= age),
         risk=np.where(stay > age, -np.expm1(-level * change * ahead), np.nan),
     )
+
+
+def renewing(rows=8000, seed=0, days=1095, yearly=0.4, change=1.0):
+    """An export of customers who leave only at a renewal, which is yearly or monthly by `plan`.
+
+    It has each active customer's true `risk` in the next 90 days, and their `tenure`. The chance of
+    leaving has been `change` times its old level for 180 days.
+    """
+    random = np.random.default_rng(seed)
+    age, x = random.integers(0, days, rows), random.normal(size=rows).round(2)
+    is_yearly = random.random(rows) < yearly
+    renewals = np.round(np.where(is_yearly, 365.25, 30.4375)[:, None] * np.arange(1, 60))
+    rate = (np.where(is_yearly, 0.3, 0.05) * np.exp(0.3 * x))[:, None]
+    rate = rate * np.where(renewals > age[:, None] - 180, change, 1)
+    stay = np.where(random.exponential(size=rate.shape) < rate, renewals, np.inf).min(axis=1)
+    is_ahead = (renewals > age[:, None]) & (renewals <= age[:, None] + 90)
+    start = pd.Series(TODAY - pd.to_timedelta(age, "D"))
+    table = {
+        "id": np.arange(rows) + 1,
+        "start": start,
+        "end": (start + pd.to_timedelta(np.minimum(stay, age), "D")).where(stay <= age),
+        "x": x,
+        "plan": np.where(is_yearly, "yearly", "monthly"),
+        "tenure": age,
+        "risk": np.where(stay > age, -np.expm1(-(rate * is_ahead).sum(axis=1)), np.nan),
+    }
+    return pd.DataFrame(table)
 
 
 def recent_logins(table, seed=0, usual=4.0, residue=0.0):

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from filelock import FileLock
 
-from churncast import simulation
+from churncast import simulated_business, simulation
 from churncast.jobs.run import run as run_job
 from churncore.config import Columns, Config, Settings
 from churncore.io.tables.reading import open_source
@@ -93,6 +93,30 @@ def shop_run(run_once, save):
         return {"data": data, "model": {"members": 2}, "output": "out"}
 
     return run_once("shop", lay_out)
+
+
+@pytest.fixture(scope="session")
+def business():
+    """A simulated business's tables by name, as pandas frames."""
+    (tables,) = simulated_business.business(4000)
+    return {name: table.to_pandas(date_as_object=False) for name, table in tables.items()}
+
+
+@pytest.fixture(scope="session")
+def business_run(run_once, business):
+    """One whole job on that business, with its three tables of events."""
+
+    def lay_out(folder):
+        for name, frame in business.items():
+            frame.to_csv(folder / f"{name}.csv", index=False)
+        times = {"usage": "date", "tickets": "opened_at", "invoices": "invoice_date"}
+        data = {"source": "customers.csv", "id": "customer_id"}
+        data["subscriptions"] = {"start": "start_date", "end": "end_date"}
+        data["events"] = {n: {"source": f"{n}.csv", "time": time} for n, time in times.items()}
+        decision = {"value": "monthly_fee * 12", "cost": 1, "save_rate": 0.3, "capacity": 150}
+        return {"data": data, "horizons": [30, 90], "decision": decision, "output": "out"}
+
+    return run_once("business", lay_out)
 
 
 @pytest.fixture

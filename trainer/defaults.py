@@ -18,6 +18,8 @@ _MOST_ROWS_SEEN = 40_000_000
 _STEPS_IN_AN_EPOCH = 20
 _ROWS_FOR_TWO_REPLICAS = 500_000
 _L2_OF_SNAPSHOTS = 100.0
+_MEMBERS_WITH_EVENTS, _MOST_WORK_FOR_THEM = 4, 1_500_000
+_FADING = 1.5
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Hyperparameters:
     """How many epochs without enough gain in the held-out loss end the training."""
     pooling: float
     """The weight of all folds' loss in a member's early stopping, from 0 (own fold only) to 1."""
+    interval_weights: list[float] | None = None
+    """The weight of each interval in the loss, where they are not all 1."""
     replicas: int = 1
     """How many copies of a single network share the gradient steps, each on its own core."""
     least_gain: float = 1e-4
@@ -95,6 +99,20 @@ def default_hyperparameters(
         # A customer's snapshots share their past and their outcomes. Most rows repeat another, and
         # a network that can remember customers learns only those whom it has seen.
         defaults = replace(defaults, waves=0.0, l2=_L2_OF_SNAPSHOTS, ramps=min(defaults.ramps, 4))
+    if plan := manifest.table.snapshots:
+        # Each departure is in the far intervals of many earlier snapshots. At full weight, those
+        # would drown the next weeks, which recent behaviour says most about.
+        weights = [min(plan.step / edge, 1) ** _FADING for edge in manifest.intervals]
+        # Many weak features, each with noise of its own, gain from members and from dropout.
+        defaults = replace(
+            defaults,
+            members=max(members, _MEMBERS_WITH_EVENTS) if work < _MOST_WORK_FOR_THEM else 1,
+            interval_weights=weights,
+            dropout=0.15,
+            l2=_L2_OF_SNAPSHOTS / 2,
+            ramps=1,
+            batch_size=min(defaults.batch_size, 512) if work < _MOST_WORK_FOR_THEM else 1024,
+        )
     chosen = model.model_dump(exclude_none=True) | training.model_dump(exclude_none=True)
     hyperparameters = replace(defaults, **chosen)
     return replace(

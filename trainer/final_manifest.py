@@ -1,26 +1,65 @@
-"""Adding a training's results to the manifest: the loss curve and the recalibration."""
+"""Adding a training's results to the manifest: losses, recalibration, calendar level, renewals."""
+
+from datetime import date
 
 import numpy as np
 import tensorflow as tf
 
+from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
+from churncore.calendar_time.counts import count_by_period
+from churncore.calendar_time.fitting import fit_calendar_level
+from churncore.calendar_time.level import CalendarLevel
 from churncore.config import Learning
+from churncore.parsing.units import DAYS_IN, days_in
+from churncore.survival.curves import Curves
+from churncore.survival.cycle_search import find_cycle
 from churncore.survival.recalibration import Recalibration, recalibration_for
 from trainer.data.dataset import unpacked
+from trainer.data.outcome_sample import OutcomeSample
 from trainer.loop.fit import Fit
-from trainer.models.curves import log_survival, rates
+from trainer.models.curves import log_survival, rates, recalibrated
 
 _MOST_ROWS, _ROWS_AT_ONCE = 32_768, 2048
 
 
-def with_training_results(manifest: Manifest, fit: Fit, learning: Learning) -> Manifest:
-    """Return the manifest with each epoch's losses, and any recalibration found on validation."""
+def with_training_results(
+    manifest: Manifest, fit: Fit, learning: Learning, trained_until: date | None
+) -> Manifest:
+    """Return the manifest with the losses, and any recalibration, calendar level and renewals.
+
+    Args:
+        manifest: The manifest that the training started from.
+        fit: The finished training, with its training and validation splits.
+        learning: Says whether to look for a recalibration.
+        trained_until: The last day of those splits' outcomes, or None without dates.
+    """
     added: dict[str, object] = {
         "losses": [(epoch.loss, epoch.held_out_loss) for epoch in fit.history]
     }
     if learning.calibration.recalibrate and fit.data[1].rows:
         added["recalibration"] = _recalibration(fit)
+    manifest = manifest.model_copy(update=added)
+    samples = [data.sample for data in fit.data if data.sample is not None]
+    if not (samples and manifest.table.churn.event_is_departure):
+        return manifest
+    # Each split is thinned by itself, which changes the mix of customers in no period.
+    sample = OutcomeSample.joined(samples)
+    rows, unit = sample.observations(manifest.weights), manifest.table.columns.unit
+    # A snapshot's curve does not count from the start, and has its renewals as inputs.
+    has_tenures = len(rows) and not manifest.table.snapshots
+    added = {
+        "calendar": _calendar_level(manifest, fit, sample, trained_until),
+        "renewals": find_cycle(rows, manifest.intervals, unit) if has_tenures else None,
+    }
     return manifest.model_copy(update=added)
+
+
+def _log_survival(fit: Fit, numbers: Floats, codes: Ints) -> tf.Tensor:
+    """Predict log S before any recalibration, shape (intervals, rows)."""
+    blocks = (slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(numbers), _ROWS_AT_ONCE))
+    logits = (fit.network.logits(tf.constant(numbers[b]), tf.constant(codes[b])) for b in blocks)
+    return tf.concat([log_survival(block) for block in logits], axis=1)
 
 
 def _recalibration(fit: Fit) -> Recalibration | None:
@@ -28,12 +67,23 @@ def _recalibration(fit: Fit) -> Recalibration | None:
     validation = fit.data[1].chunks[0]
     size = min(validation.rows, _MOST_ROWS)  # They are in a random order.
     numbers, codes, labels, customers = (tensor[:size] for tensor in validation.tensors())
-    blocks = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, size, _ROWS_AT_ONCE))
-    predicted = [
-        rates(log_survival(fit.network.logits(numbers[rows], codes[rows]))) for rows in blocks
-    ]
     return recalibration_for(
-        np.hstack(predicted).T.astype(float),
+        rates(_log_survival(fit, numbers, codes)).numpy().T.astype(float),
         tf.concat(unpacked(labels), 0).numpy().T,
         customers.numpy(),
     )
+
+
+def _calendar_level(
+    manifest: Manifest, fit: Fit, sample: OutcomeSample, as_of: date | None
+) -> CalendarLevel | None:
+    """Fit the calendar level on a sample. Returns None if its rows have no place in time."""
+    rows = sample.observations(manifest.weights)
+    if not len(rows) or np.isnan(rows.censor_time).any():
+        return None
+    logs = recalibrated(_log_survival(fit, sample.numbers, sample.codes), manifest.recalibration)
+    curves = Curves.on_grid(manifest.intervals, logs.numpy())
+    counts = count_by_period(rows, sample.customers, curves, manifest.table.columns.unit)
+    days = days_in(manifest.table.columns.unit)
+    year = DAYS_IN["year"] / days if as_of and days else None
+    return fit_calendar_level(counts, as_of, year) if counts else None

@@ -10,6 +10,7 @@ from typing import Literal
 
 from churncore.artifacts.manifest import Manifest, SplitName, Summary
 from churncore.config import Learning
+from churncore.console import note
 from trainer.data.dataset import Dataset, from_observations
 from trainer.final_manifest import with_training_results
 from trainer.loop.fit import Fit
@@ -53,7 +54,11 @@ def train_in_stages(
     ) -> FinishedFit:
         fit = Fit(manifest, train, validation, learning, None if stage == "backtest" else earlier)
         run(stage, fit)
-        return FinishedFit(stage, fit, with_training_results(manifest, fit, learning))
+        until = summary.tested_from if stage == "backtest" else summary.trained_until
+        manifest = with_training_results(manifest, fit, learning, until)
+        if stage != "backtest" and manifest.calendar and manifest.calendar.has_moved:
+            note(manifest.calendar.remark())
+        return FinishedFit(stage, fit, manifest)
 
     manifest, splits = summary.manifest(), (read_split("train"), read_split("validation"))
     if not summary.has_refit:

@@ -1,10 +1,10 @@
 """Training a model on a table in memory."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from churncast.api.model import Model, attributes_of, load
+from churncast.api.model import Model, attributes_of, event_parts, load
 from churncast.evaluation.trained_model import undo_outcome_sampling
 from churncast.monitoring.reference import drift_reference_for
 from churncore.artifacts.manifest import SplitName
@@ -29,6 +29,7 @@ def fit(
     frame: Any,
     customers: Any = None,
     *,
+    events: Mapping[str, Mapping[str, Any]] | None = None,
     warm_start: Model | str | os.PathLike[str] | None = None,
     callbacks: "Sequence[keras.callbacks.Callback]" = (),
     **options: Any,
@@ -41,6 +42,8 @@ def fit(
     Args:
         frame: A pandas, Polars or Arrow table, with a row for each customer or transaction.
         customers: A table of attributes with a row for each `id`, which is joined on.
+        events: Tables of what customers did and when, by name. Each is a dictionary with the table
+            as `source`, its column of dates as `time`, and optionally `id`, `where` and `exclude`.
         warm_start: A model, or its folder, to go on training from. Its features, grid and layers
             are kept.
         callbacks: Keras callbacks. They hear of each epoch, with `loss` and `val_loss`.
@@ -106,11 +109,17 @@ def fit(
         >>> "plan" in model.features
         True
     """
-    columns, settings = _sections(options)
+    described, tables = _split_events(events or {})
+    columns, settings = _sections(options | ({"events": described} if events else {}))
     earlier = load(warm_start) if isinstance(warm_start, str | os.PathLike) else warm_start
     attributes = attributes_of(customers, columns)
     summary, splits = prepare(
-        as_part(frame), columns, settings, attributes, earlier.manifest if earlier else None
+        as_part(frame),
+        columns,
+        settings,
+        attributes,
+        earlier.manifest if earlier else None,
+        event_parts(tables),
     )
     for text in (*summary.remarks(), f"{summary.implied()}."):
         note(text)
@@ -132,6 +141,21 @@ def fit(
     drift_reference = drift_reference_for(final, tested, summary, sample, manifest.horizons[0])
     manifest = manifest.model_copy(update={"baseline": drift_reference})
     return Model(final.with_manifest(manifest), keras_file_of(fits[-1].fit.network, manifest))
+
+
+def _split_events(
+    events: Mapping[str, Mapping[str, Any]],
+) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+    """Separate each table of events from its settings."""
+    for name, given in events.items():
+        if not (isinstance(given, Mapping) and {"source", "time"} <= given.keys()):
+            raise ChurncastError(
+                f'fit: give events[{name!r}] as {{"source": table, "time": column}}.'
+            )
+    described = {
+        name: {k: v for k, v in given.items() if k != "source"} for name, given in events.items()
+    }
+    return described, {name: given["source"] for name, given in events.items()}
 
 
 def _sections(options: dict[str, Any]) -> tuple[Columns, Settings]:

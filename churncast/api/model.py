@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,7 +20,7 @@ from churncore.config.request import Request
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.execution.flow import Flow
-from churncore.feature_sources.inputs import Input, Source
+from churncore.feature_sources.inputs import Input, Source, check_event_names
 from churncore.io import storage
 from churncore.io.frames import as_part, to_frame_like
 from churncore.io.tables.join import Lookup, joined
@@ -101,13 +101,20 @@ class Model:
             raise no_keras_model("This model")
         return from_bytes(self._keras_file)
 
-    def predict(self, frame: Any, customers: Any = None, **options: Any) -> Any:
+    def predict(
+        self,
+        frame: Any,
+        customers: Any = None,
+        events: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Any:
         """Predict each customer's survival, churn probability and lifetime bucket.
 
         Args:
             frame: A table with the model's features, or a transaction log. Its start dates or
                 durations give each customer's tenure so far, which is 0 without them.
             customers: The table of attributes, if the model was trained with one.
+            events: Its tables of events, by name, if it was trained with any.
             **options: Any of the keys below.
 
         Keyword Args:
@@ -139,7 +146,9 @@ class Model:
         request, schema = validated(Request, options, "predict"), self.manifest.table
         predictor = self._predictor.with_manifest(request.applied_to(self.manifest))
         part = as_part(frame)
-        table, notes = predict_table(self._input(part, customers, request), predictor, request)
+        table, notes = predict_table(
+            self._input(part, customers, events, request), predictor, request
+        )
         for text in notes:
             note(text)
         row_for_row = schema.feature_source.row_for_row
@@ -149,7 +158,13 @@ class Model:
                 table = table.set_column(0, table.column_names[0], table[0].cast(id_type))
         return to_frame_like(frame, table, row_for_row)
 
-    def survival(self, frame: Any, times: ArrayLike, customers: Any = None) -> Floats:
+    def survival(
+        self,
+        frame: Any,
+        times: ArrayLike,
+        customers: Any = None,
+        events: Mapping[str, Any] | None = None,
+    ) -> Floats:
         """Compute S(t), each customer's probability of staying longer than each of `times`.
 
         Time runs from the customer's start, whatever their tenure so far. For a transaction log,
@@ -159,6 +174,7 @@ class Model:
             frame: A table with the model's features, or a log. Outcome columns are not needed.
             times: The times, each 0 or more, in the model's unit.
             customers: The table of attributes, if the model was trained with one.
+            events: Its tables of events, by name, if it was trained with any.
 
         Returns:
             Probabilities, shape (rows, times), with the rows of `predict`. A row whose features
@@ -178,10 +194,12 @@ class Model:
         at = np.atleast_1d(np.asarray(times, float))
         if at.ndim != 1 or not len(at) or not (np.isfinite(at) & (at >= 0)).all():
             raise ChurncastError("times must be a list of numbers, each 0 or more.")
-        curves = self._curves(frame, customers)
+        curves = self._curves(frame, customers, events)
         return np.stack([curves.survival(time) for time in at], axis=1)
 
-    def risk(self, frame: Any, customers: Any = None) -> Floats:
+    def risk(
+        self, frame: Any, customers: Any = None, events: Mapping[str, Any] | None = None
+    ) -> Floats:
         """Compute one score for ranking customers, which is higher for those who churn sooner.
 
         The score is minus the mean lifetime, counted up to the end of the model's time grid. For a
@@ -190,6 +208,7 @@ class Model:
         Args:
             frame: A table with the model's features, or a log. Outcome columns are not needed.
             customers: The table of attributes, if the model was trained with one.
+            events: Its tables of events, by name, if it was trained with any.
 
         Returns:
             Scores in the model's unit of time, shape (rows,), with the rows of `predict`.
@@ -203,11 +222,18 @@ class Model:
             >>> risk.shape, bool((risk < 0).all())
             ((5,), True)
         """
-        curves, manifest = self._curves(frame, customers), self.manifest
+        curves, manifest = self._curves(frame, customers, events), self.manifest
         mean = Remaining.after(curves, np.zeros(len(curves))).lifetime(manifest.intervals[-1])
         return manifest.table.churn.risk_sign * mean
 
-    def importance(self, frame: Any, seed: int = 0, customers: Any = None, **options: Any) -> Any:
+    def importance(
+        self,
+        frame: Any,
+        seed: int = 0,
+        customers: Any = None,
+        events: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Any:
         """Compute each feature's permutation importance.
 
         Args:
@@ -215,6 +241,7 @@ class Model:
                 trained on.
             seed: Fixes the shuffles and the sample of rows.
             customers: The table of attributes, if the model was trained with one.
+            events: Its tables of events, by name, if it was trained with any.
             **options: Any of the keys below. The other options of `predict` have no effect here.
 
         Keyword Args:
@@ -237,7 +264,12 @@ class Model:
         """
         request, windows = validated(Request, options, "importance"), self.manifest.table.windows
         table = self._input(
-            as_part(frame), customers, request, [int(days) for days in windows], labelled=True
+            as_part(frame),
+            customers,
+            events,
+            request,
+            [int(days) for days in windows],
+            labelled=True,
         )
         observations, reasons = observe_table(table, labelled=True)
         usable = copied(observations.where(np.asarray(reasons.is_null())), table.schema.copies)[0]
@@ -246,7 +278,12 @@ class Model:
         return to_frame_like(frame, result, row_for_row=False)
 
     def plot(
-        self, frame: Any, by: str | None = None, axes: Any = None, customers: Any = None
+        self,
+        frame: Any,
+        by: str | None = None,
+        axes: Any = None,
+        customers: Any = None,
+        events: Mapping[str, Any] | None = None,
     ) -> Any:
         """Draw each customer's survival curve, or the mean curve of each group.
 
@@ -255,6 +292,7 @@ class Model:
             by: The column to group by. Default: the id, or without one a curve for each row.
             axes: The Matplotlib axes to draw on. Default: those of a new figure.
             customers: The table of attributes, if the model was trained with one.
+            events: Its tables of events, by name, if it was trained with any.
 
         Returns:
             The Matplotlib axes.
@@ -279,7 +317,7 @@ class Model:
             by = manifest.table.columns.id and part.find(manifest.table.columns.id)
         groups = part.table[part.require(by)] if by else pa.array(range(len(part.table)))
         unit = manifest.table.columns.unit
-        return draw_curves(self._curves(frame, customers), groups, by or "row", unit, axes)
+        return draw_curves(self._curves(frame, customers, events), groups, by or "row", unit, axes)
 
     def save(self, path: Path) -> None:
         """Write the model to a folder, which `churncast.load` and `churncast predict` both take.
@@ -302,26 +340,30 @@ class Model:
         self,
         part: Part,
         customers: Any,
+        events: Mapping[str, Any] | None,
         request: Request,
         days_back: Sequence[int] = (),
         labelled: bool = False,
     ) -> Input:
         """Open a table or a log as model input. A log gets a snapshot at each of `days_back`."""
         schema = self.manifest.table
-        source = Source([part], attributes_of(customers, schema.columns))
+        check_event_names(events or (), schema)
+        source = Source([part], attributes_of(customers, schema.columns), event_parts(events or {}))
         return schema.feature_source.open(
             Flow(), source, request, None, days_back or (0,), labelled
         )
 
-    def _curves(self, frame: Any, customers: Any = None) -> Curves:
+    def _curves(self, frame: Any, customers: Any, events: Mapping[str, Any] | None) -> Curves:
         """Compute the survival curves from the features alone, ignoring any outcome columns."""
         part, schema = as_part(frame), self.manifest.table
-        if schema.feature_source.row_for_row:
+        if schema.feature_source.are_columns:
             source = Source([part], attributes_of(customers, schema.columns))
             parts = joined(source.parts, source.attributes)
             observations, reasons = read_feature_rows(parts, schema.feature_set, None, None)
         else:
-            observations, reasons = observe_table(self._input(part, customers, Request()), False)
+            table = self._input(part, customers, events, Request())
+            observations, reasons = observe_table(table, labelled=False)
+            observations = table.schema.churn.at_start(observations) or observations
         inputs = self._predictor.encode(observations)
         for text in describe(check_inputs(inputs, self.manifest), self.manifest):
             note(text)
@@ -374,3 +416,16 @@ def attributes_of(customers: Any, columns: Columns) -> Lookup | None:
     if columns.id is None:
         raise ChurncastError("customers= is joined by the id column, so name it with id= in fit.")
     return Lookup([replace(as_part(customers), file="customers")], columns.id)
+
+
+def event_parts(events: Mapping[str, Any]) -> dict[str, list[Part]]:
+    """Wrap the `events=` tables, each of which may also be given as `fit` takes it."""
+    frames = {
+        name: given["source"]
+        if isinstance(given, dict) and "time" in given and "source" in given
+        else given
+        for name, given in events.items()
+    }
+    return {
+        name: [replace(as_part(frame), file=f"events[{name!r}]")] for name, frame in frames.items()
+    }

@@ -15,6 +15,7 @@ from churncast.cli.options import (
     Customers,
     DateFormat,
     Decimal,
+    Events,
     Json,
     ModelPath,
     Overrides,
@@ -22,6 +23,7 @@ from churncast.cli.options import (
 from churncore.config import PromotionJob
 from churncore.config.loading import load_config, load_settings, validated
 from churncore.console import command
+from churncore.errors import ChurncastError
 
 if TYPE_CHECKING:
     from churncore.config.request import Request
@@ -57,17 +59,20 @@ def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("churnc
     from churncast.cli import printing
     from churncast.jobs import demo
 
-    print(printing.run_text(demo.demo(folder)))
+    print("\n\n".join(map(printing.run_text, demo.demo(folder))))
 
 
 @app.command()
 def init(
-    source: Annotated[str, typer.Argument(metavar="FILE", help="A table of customers.")],
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="A table of customers, and any of their events."),
+    ],
 ) -> None:
-    """Print a commented config, guessed from a file's columns."""
+    """Print a commented config, guessed from the files' columns."""
     from churncast.scaffold.config import starter_config
 
-    print(starter_config(source))
+    print(starter_config(*sources))
 
 
 @app.command(context_settings=WITH_BEAM_FLAGS)
@@ -137,6 +142,16 @@ def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
     print(printing.metrics_text(evaluate(config)))
 
 
+@app.command()
+def backtest(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Train and score at past dates, beside gradient boosting."""
+    config = load_config(path, overrides or ())
+    from churncast.cli import printing
+    from churncast.jobs.backtest import backtest
+
+    print(printing.backtest_text(backtest(config)))
+
+
 @app.command(context_settings=WITH_BEAM_FLAGS)
 def predict(
     model: ModelPath,
@@ -152,11 +167,12 @@ def predict(
     threshold: Annotated[float | None, typer.Option(help="Survival that ends a bucket.")] = None,
     as_of: AsOf = None,
     customers: Customers = None,
+    events: Events = None,
     spread: Annotated[
         bool, typer.Option("--spread", help="Add the members' lowest and highest risk.")
     ] = False,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add the three features that raise each risk most.")
+        bool, typer.Option("--explain", help="Add the three main reasons for each risk.")
     ] = False,
     date_format: DateFormat = None,
     decimal: Decimal = None,
@@ -177,7 +193,7 @@ def predict(
         model,
         source,
         output,
-        _request(**options),
+        _request(events, **options),
         flags or (),
         overwrite,
         customers,
@@ -219,6 +235,7 @@ def compare(
         float | None, typer.Option(help="The share of leavers that it keeps.")
     ] = None,
     customers: Customers = None,
+    events: Events = None,
     as_of: AsOf = None,
     date_format: DateFormat = None,
     decimal: Decimal = None,
@@ -229,7 +246,7 @@ def compare(
     from churncast.decisions.rules import costs_of
     from churncast.evaluation import comparison
 
-    request = _request(as_of=as_of, date_format=date_format, decimal=decimal)
+    request = _request(events, as_of=as_of, date_format=date_format, decimal=decimal)
     costs = costs_of(value, cost, save_rate)
     result = comparison.compare((champion, challenger), source, customers, request, horizon, costs)
     print(result.model_dump_json(indent=1) if json else printing.comparison_text(result))
@@ -240,6 +257,7 @@ def monitor(
     model: ModelPath,
     source: Annotated[str, typer.Argument(metavar="INPUT", help="A later table or log.")],
     customers: Customers = None,
+    events: Events = None,
     as_of: AsOf = None,
     date_format: DateFormat = None,
     decimal: Decimal = None,
@@ -249,7 +267,7 @@ def monitor(
     from churncast.cli import printing
     from churncast.monitoring import monitor as monitoring
 
-    request = _request(as_of=as_of, date_format=date_format, decimal=decimal)
+    request = _request(events, as_of=as_of, date_format=date_format, decimal=decimal)
     result = monitoring.monitor(model, source, customers, request)
     print(result.model_dump_json(indent=1) if json else printing.monitoring_text(result))
     raise typer.Exit(result.status)
@@ -272,7 +290,7 @@ def serve(
 @app.command()
 def simulate(
     output: Annotated[
-        str, typer.Argument(metavar="OUTPUT", help="A .csv, .parquet or .jsonl file.")
+        str, typer.Argument(metavar="OUTPUT", help="A .csv, .parquet or .jsonl file, or a folder.")
     ],
     rows: Annotated[int, typer.Option(min=1, help="How many customers.")] = 10_000,
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -285,21 +303,32 @@ def simulate(
     promotions: Annotated[
         bool, typer.Option("--promotions", help="Eight weeks of offers and spend.")
     ] = False,
+    events: Annotated[
+        bool, typer.Option("--events", help="A folder of customers, usage, tickets and invoices.")
+    ] = False,
     truth: Annotated[str | None, typer.Option(help="A file for the true curves.")] = None,
 ) -> None:
     """Write made-up customers whose true curves are known."""
     from churncast.jobs import demo
 
-    flags = {"durations": durations, "transactions": transactions, "promotions": promotions}
+    flags = {
+        "durations": durations,
+        "transactions": transactions,
+        "promotions": promotions,
+        "events": events,
+    }
     demo.simulate(output, rows, seed, [kind for kind in flags if flags[kind]], truth)
     print(output)
 
 
-def _request(**options: object) -> "Request":
+def _request(events: list[str] | None, **options: object) -> "Request":
     """Validate a command's prediction options as a `Request`."""
     from churncore.config.request import Request
 
-    return validated(Request, options, "")
+    if unnamed := [text for text in events or () if "=" not in text]:
+        raise ChurncastError(f"--events {unnamed[0]}: write NAME=FILE, such as usage=usage.csv.")
+    paths = dict(text.split("=", 1) for text in events or ())
+    return validated(Request, {**options, "events": paths}, "")
 
 
 def main() -> None:

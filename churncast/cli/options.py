@@ -26,3 +26,7 @@ BeamFlags = Annotated[
 ]
 # A command with Beam's flags lets options that it does not know through as arguments.
 WITH_BEAM_FLAGS = {"ignore_unknown_options": True}
+Events = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=FILE", help="A table of events that the model was trained with."),
+]

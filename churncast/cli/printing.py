@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from churncast.evaluation.comparison import Comparison
     from churncast.evaluation.curve_scores import Pair
     from churncast.evaluation.model_scores import Metrics
+    from churncast.jobs.backtest import BacktestResult
     from churncast.jobs.decide import DecisionResult
     from churncast.jobs.run import Run
     from churncast.jobs.tune import TuningResult
@@ -163,6 +164,11 @@ def decided_text(decided: DecisionResult) -> str:
             f"{plan.scheduled_ends:,} customers have a scheduled end and need another offer. They "
             "are listed apart, in scheduled_ends.csv."
         )
+    if changes := plan.changes:
+        lines.append(
+            f"Since the list of {changes.since}: {changes.new:,} are new, {changes.kept:,} stay "
+            f"and {sum(changes.dropped_off.values()):,} dropped off (see dropped_off.csv)."
+        )
     lines += [f"Actions: {decided.actions}", f"Kept as: {decided.kept}"]
     return "\n".join([*lines, f"Report:  {decided.report}"] if decided.report else lines)
 
@@ -178,6 +184,25 @@ def _holdout_text(plan: ContactPlan) -> str:
         f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them.\n"
         f"That forgoes a net gain of {figure(plan.holdout_gain, 'money')}, and {power}."
     )
+
+
+def backtest_text(result: BacktestResult) -> str:
+    """Format each model's means over the dates, and churncast's lead over each of the others."""
+    forms = {"roc_auc": ".3f", "brier": ".4f", "leavers_in_top": ",.1f"}
+    titles = ["ROC-AUC", "Brier score", "leavers in the top"]
+    means, leads = (
+        [["Mean of the dates", "leavers", "expected", *titles]],
+        [["churncast less", *titles]],
+    )
+    for mean in result.means:
+        name = f"churn_{mean.horizon:g}, {mean.model}"
+        counts = (figure(count, ",.0f") for count in (mean.leavers, mean.expected))
+        means.append([name, *counts, *(figure(mean.metrics[m], form) for m, form in forms.items())])
+        if mean.model != "churncast":
+            leads.append(
+                [name, *(interval(mean.leads[m], f"+{form}") for m, form in forms.items())]
+            )
+    return f"{table_text(means)}\n\n{table_text(leads)}\n\nEach date: {result.path}"
 
 
 def promotions_text(measured: PromotionRun) -> str:

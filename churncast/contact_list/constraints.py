@@ -89,9 +89,10 @@ def least_risk(config: Config, horizon: float, cap: float) -> float:
     trained = TrainedModel.within(config.output, read_summary(storage.join(config.output, "data")))
     schema = trained.manifest.table
     if validation := trained.sample("validation"):
-        examples = Cohort.of(validation, schema).cases(horizon)
+        # The threshold is for today's risks, so the past is scored at today's level.
+        examples = Cohort.of(validation, schema).cases(horizon).at_one_level(today=True)
         curves = curves_of(trained.predictor, validation)
-        if can_be_judged(scores := examples.scored(examples.risk(curves, schema))):
+        if can_be_judged(scores := examples.scored(examples.risk(curves, trained.manifest))):
             point = point_under(scores, cap)
             if not point.feasible:
                 note(

@@ -6,9 +6,11 @@ from churncore.arrays import Floats
 from churncore.artifacts.manifest import Manifest
 from churncore.config import Decision, Lifetime
 from churncore.errors import ChurncastError
+from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Schema
 from churncore.parsing.units import days_in
-from churncore.survival.curves import Curves, Remaining
+from churncore.survival.curves import Curves
+from churncore.survival.looking_ahead import look_ahead
 
 
 def period_of(lifetime: Lifetime, schema: Schema) -> float:
@@ -44,13 +46,13 @@ def value_meaning(decision: Decision, manifest: Manifest) -> str:
 
 
 def discounted_periods(
-    curves: Curves, tenure: Floats, lifetime: Lifetime, manifest: Manifest
+    curves: Curves, active: Observations, lifetime: Lifetime, manifest: Manifest
 ) -> Floats:
     """The expected discounted lifetime of customers who are kept through the horizon.
 
     Args:
         curves: One survival curve per customer.
-        tenure: Time since each customer's start, shape (customers,).
+        active: Those customers.
         lifetime: The config's margin period, discount rate and limit.
         manifest: The model's manifest, with the decision's horizon as its first.
 
@@ -60,5 +62,6 @@ def discounted_periods(
     """
     period, unit = period_of(lifetime, manifest.table), days_in(manifest.table.columns.unit)
     rate = np.log1p(lifetime.discount_rate) / (365.25 / unit if unit else period)
-    kept = Remaining.after(curves, tenure + manifest.horizons[0])
+    ahead = look_ahead(curves, active.duration, manifest, -active.since_training)
+    kept = ahead.kept_through(manifest.horizons[0])
     return kept.lifetime(lifetime.limit or manifest.intervals[-1], float(rate)) / period

@@ -3,8 +3,16 @@
 from datetime import date
 from itertools import count
 
+from churncast.contact_list.changes import keep_scores
 from churncast.contact_list.holdouts import Holdouts, UnnamedList
-from churncast.contact_list.plan import ACTIONS, PLAN, SCHEDULED_ENDS, ContactPlan, Selection
+from churncast.contact_list.plan import (
+    ACTIONS,
+    DROPPED_OFF,
+    PLAN,
+    SCHEDULED_ENDS,
+    ContactPlan,
+    Selection,
+)
 from churncore.artifacts.action_list import LISTS
 from churncore.artifacts.manifest import SUMMARY, Summary, as_json, read_result
 from churncore.config import Config
@@ -13,17 +21,21 @@ from churncore.io.atomic import atomic_write, claim, is_claimed, write_atomicall
 from churncore.io.tables.writing import write_table
 from churncore.survival.predictor import Predictor
 
-CURRENT_LIST = ACTIONS, SCHEDULED_ENDS, PLAN
+CURRENT_LIST = ACTIONS, SCHEDULED_ENDS, DROPPED_OFF, PLAN
 
 
 def publish_list(selection: Selection, predictor: Predictor, output: str) -> str:
     """Replace the output folder's current contact list, and return the path of its dated copy.
 
-    The list is `actions.csv`, `decision.json` and, if anyone has given notice,
-    `scheduled_ends.csv`. The holdout is recorded too. `predictor` supplies the reasons for each
-    customer's risk.
+    The list is `actions.csv` and `decision.json`, with `scheduled_ends.csv` if anyone has given
+    notice, and `dropped_off.csv` after an earlier list. The holdout is recorded too. `predictor`
+    supplies the reasons for each customer's risk.
     """
-    tables = {ACTIONS: selection.actions(predictor), SCHEDULED_ENDS: selection.scheduled_ends()}
+    tables = {
+        ACTIONS: selection.actions(predictor),
+        SCHEDULED_ENDS: selection.scheduled_ends(),
+        DROPPED_OFF: selection.dropped_off_rows(),
+    }
     with atomic_write(storage.join(output, LISTS)) as draft:
         for name, table in tables.items():
             if table is not None:
@@ -32,6 +44,7 @@ def publish_list(selection: Selection, predictor: Predictor, output: str) -> str
         # The holdout is recorded first, so that no list shows a holdout that could be forgotten.
         selection.holdouts.save(output)
         kept = _keep(draft.folder, output, selection.plan.as_of)
+        keep_scores(output, selection.prospects, selection.chosen, selection.manifest)
         for name in CURRENT_LIST:
             if storage.is_file(storage.join(draft.folder, name)):
                 storage.move(storage.join(draft.folder, name), claim(output, name))

@@ -1,5 +1,6 @@
 """`churncast decide`: whom to contact, and what that is expected to earn."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from churncast.contact_list.changes import EarlierScores, ListChanges, change_columns
 from churncast.contact_list.constraints import cap_limit, effects_of, least_risk
 from churncast.contact_list.customer_value import period_of, value_meaning
 from churncast.contact_list.holdouts import Holdouts
@@ -29,9 +31,11 @@ from churncore.outcomes.output_columns import scheduled_ends
 from churncore.outcomes.schema import ID, SCHEDULED_END, Stored
 from churncore.survival.curves import LONGEST_NOTICE
 from churncore.survival.predictor import Predictor
-from serving.explanations import reasons
+from serving.reasons.effects import reasons
+from serving.reasons.topics import topics_of
 
 ACTIONS, SCHEDULED_ENDS, PLAN = "actions.csv", "scheduled_ends.csv", "decision.json"
+DROPPED_OFF = "dropped_off.csv"
 _VALUES_IN_A_MIX = 12
 ROWS_AT_ONCE = 65_536
 
@@ -62,6 +66,8 @@ class ContactPlan(Stored):
     """How many customers have given notice. They are listed separately, and are in no policy."""
     value_is: str = "value as the config's decision gave it"
     """How customer value is defined, in words. Every gain is in these terms."""
+    changes: ListChanges | None = None
+    """How the list differs from the last one, if there was one."""
 
     @property
     def measurable_save_rate(self) -> float:
@@ -96,6 +102,10 @@ class Selection:
     """The holdouts of every campaign, including those that this list adds."""
     gain: Floats
     """The expected net gain from contacting each prospect."""
+    actionable: list[str] | None
+    earlier: EarlierScores | None
+    dropped_off: pa.Table | None
+    """Those who were on the earlier list and are not on this one."""
 
     def actions(self, predictor: Predictor) -> pa.Table:
         """The rows of `actions.csv`. `predictor` supplies the reasons for each customer's risk."""
@@ -111,9 +121,10 @@ class Selection:
                 "value": prospects.value[rows].astype(np.float32),
                 "cost": prospects.cost[rows],
                 "expected_gain": self.gain[rows].astype(np.float32),
-                **reasons(predictor, customers, np.ones(len(rows), bool)),
+                **reasons(predictor, customers, np.ones(len(rows), bool), self.actionable),
                 churn.clock_column: churn.clock_start(customers) + customers.duration,
                 **({"as_of": pa.repeat(self.plan.as_of, len(rows))} if self.plan.as_of else {}),
+                **change_columns(self.earlier, prospects, rows, predictor),
             }
             advance(len(rows), "")
             return self._with_ids_and_segments(columns, rows)
@@ -135,15 +146,25 @@ class Selection:
             "days_left": days[rows].astype(int),
             "held_out": self.held[rows],
             "value": self.prospects.value[rows].astype(np.float32),
-            "tenure": customers.duration,
+            "tenure": self.manifest.table.churn.clock_start(customers) + customers.duration,
             "as_of": pa.repeat(self.plan.as_of, len(rows)),
         }
         return pa.Table.from_batches([self._with_ids_and_segments(columns, rows)])
 
+    def dropped_off_rows(self) -> pa.Table | None:
+        """The rows of `dropped_off.csv`, or None if there was no earlier list."""
+        if self.dropped_off is None:
+            return None
+        risk = f"churn_{self.plan.horizon:g}"
+        names = ["why", f"previous_{risk}", risk]
+        return self.dropped_off.rename_columns([self._id_column(names), *names])
+
+    def _id_column(self, others: Collection[str]) -> str:
+        name = self.manifest.table.columns.id
+        return ID if name is None or name in others else name
+
     def _with_ids_and_segments(self, columns: dict[str, Any], rows: Ints) -> pa.RecordBatch:
-        id_name = self.manifest.table.columns.id
-        id_column = ID if id_name in (None, *columns) else id_name
-        ids = {id_column: self.prospects.customers.batch[ID].take(rows)}
+        ids = {self._id_column(columns): self.prospects.customers.batch[ID].take(rows)}
         segments = {
             name: self.prospects.segment(name).take(rows).dictionary_decode()
             for name in self.segments
@@ -160,6 +181,7 @@ def prospect_extract(config: Config, manifest: Manifest) -> ProspectExtract:
     horizon = checked_horizon(wanted, manifest, "decision.horizon")
     if isinstance(decision.value, Lifetime):
         period_of(decision.value, manifest.table)
+    topics_of(manifest.table, decision.actionable)
     mixed = [feature.name for feature in choose_segments(manifest, {}, config.segments)]
     segments = list(dict.fromkeys([*decision.caps, *mixed]))
     return ProspectExtract(decision, segments, manifest.model_copy(update={"horizons": [horizon]}))
@@ -221,6 +243,16 @@ def choose_customers(
     contacted[chosen] = ~held[chosen]
     rates, value = np.nan_to_num(ratio(saves, risk)), prospects.value
     rate = decision.save_rate or float(ratio(saves[contacted].sum(), risk[contacted].sum()))
+    listed, earlier = (
+        np.isin(np.arange(len(ids)), chosen),
+        EarlierScores.within(config.output, prospects, horizon),
+    )
+    dropped_off, changes = None, None
+    if earlier:
+        dropped_off = earlier.dropped_off(
+            prospects, listed, {"suppressed": suppressed, "gave notice": leaving}
+        )
+        changes = earlier.changes(listed, dropped_off)
     plan = ContactPlan(
         as_of=as_of,
         horizon=horizon,
@@ -239,11 +271,23 @@ def choose_customers(
         outlook=prospects.outlook,
         scheduled_ends=int((leaving & ~suppressed).sum()),
         value_is=value_meaning(decision, manifest),
+        changes=changes,
     )
     holdouts = holdouts.extended(decision.campaign, holdout, ids.take(chosen[held[chosen]]))
     given_notice = np.flatnonzero(leaving & ~suppressed)
     return Selection(
-        plan, manifest, prospects, segments, chosen, given_notice, held, holdouts, gain
+        plan,
+        manifest,
+        prospects,
+        segments,
+        chosen,
+        given_notice,
+        held,
+        holdouts,
+        gain,
+        decision.actionable,
+        earlier,
+        dropped_off,
     )
 
 

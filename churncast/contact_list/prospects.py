@@ -90,7 +90,7 @@ class ProspectExtract:
         risks = customer_risks(scored.active_curves, active, self.manifest)
         if isinstance(decision.value, Lifetime):
             periods = discounted_periods(
-                scored.active_curves, active.duration, decision.value, self.manifest
+                scored.active_curves, active, decision.value, self.manifest
             )
             risks = risks.append_column(_PERIODS, pa.array(periods))
         places = pa.array(np.cumsum(is_active) - 1, mask=~is_active)

@@ -91,7 +91,7 @@ class Baselines:
         return np.column_stack([3 * share, np.log1p(30 * share)])
 
     def _encoded(self, observations: Observations) -> Floats:
-        matrix = _as_matrix(observations, self._manifest)
+        matrix = feature_matrix(observations, self._manifest)
         return (
             np.asarray(self._encoder.transform(matrix), np.float32) if matrix.shape[1] else matrix
         )
@@ -116,7 +116,7 @@ def _fitted_encoder(train: Observations, manifest: Manifest) -> Any:
         SimpleImputer(strategy="constant", add_indicator=True, keep_empty_features=True),
     )
     categories = OneHotEncoder(handle_unknown="ignore", sparse_output=False, dtype=np.float32)
-    count, matrix = len(manifest.table.keys("number")), _as_matrix(train, manifest)
+    count, matrix = len(manifest.table.keys("number")), feature_matrix(train, manifest)
     encoder = make_column_transformer(
         (numbers, list(range(count))), (categories, list(range(count, matrix.shape[1])))
     )
@@ -127,7 +127,7 @@ def _fitted_encoder(train: Observations, manifest: Manifest) -> Any:
     )
 
 
-def _as_matrix(observations: Observations, manifest: Manifest) -> Floats:
+def feature_matrix(observations: Observations, manifest: Manifest) -> Floats:
     """The numeric features, and then each categorical one as a rank among its commonest values."""
     schema, values = manifest.table, manifest.statistics.categories
     codes = [

@@ -33,7 +33,8 @@ from churncore.artifacts.manifest import Manifest, model_at
 from churncore.config.request import Request
 from churncore.console import note
 from churncore.errors import ChurncastError
-from churncore.feature_sources.inputs import Source
+from churncore.feature_sources.inputs import Source, check_event_names
+from churncore.io.tables.reading import open_source
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Schema, Stored
 from churncore.outcomes.weights import copied
@@ -75,10 +76,15 @@ class FollowUp:
     schema: Schema
     keys: pa.Array
     """A key for each row that is the same whichever model read the input."""
+    manifest: Manifest
 
     def cases(self, horizon: float) -> HorizonLabels:
         """The labelled examples whose outcome at this horizon is known."""
         return Cohort.of(self.customers, self.schema).cases(horizon)
+
+    def risk(self, examples: HorizonLabels) -> Floats:
+        """Each example's `churn_<h>`, as this model would have given it at that moment."""
+        return examples.risk(self.curves, self.manifest, self.schema.as_of)
 
     def among(self, keys: pa.Array) -> "FollowUp":
         """The rows that have these keys, in the order of the keys."""
@@ -102,7 +108,9 @@ def follow(predictor: Predictor, source: Source, request: Request, horizon: floa
     usable = np.asarray(reasons.is_null())
     customers, rows = copied(customers.where(usable), table.schema.copies)
     keys = table.schema.feature_source.row_keys(customers, np.flatnonzero(usable)[rows])
-    return FollowUp(customers, curves_of(predictor, customers), table.schema, keys)
+    return FollowUp(
+        customers, curves_of(predictor, customers), table.schema, keys, predictor.manifest
+    )
 
 
 def after_training(
@@ -152,15 +160,23 @@ def compare(
             or the input has too few leavers or stayers.
     """
     folders, manifests = zip(*map(model_at, models), strict=True)
-    kinds = {(manifest.table.kind, manifest.table.columns.unit) for manifest in manifests}
+    kinds = {
+        (manifest.table.kind, manifest.table.columns.unit, bool(manifest.table.snapshots))
+        for manifest in manifests
+    }
     if len(kinds) > 1:
         raise ChurncastError(
-            "The models were trained on different kinds of input, or units of time."
+            "The models were trained on different kinds of input or units of time, or only one of "
+            "them has events."
         )
     for manifest in manifests:
         horizon = checked_horizon(horizon, manifest, "--horizon")
     assert horizon is not None
-    tables = Source.at(source, customers, manifests[0].table, None)
+    # Each model takes those of the tables of events that it was trained with.
+    needed = {name for manifest in manifests for name in manifest.table.columns.events}
+    check_event_names(request.events.keys() - needed, manifests[0].table)
+    tables = Source.at(source, customers, manifests[0].table, None, {})
+    tables = replace(tables, events={n: open_source(path) for n, path in request.events.items()})
 
     first = follow(load_predictor(folders[0], manifests[0]), tables, request, horizon)
     request = request.model_copy(update={"as_of": first.schema.as_of})
@@ -178,10 +194,7 @@ def compare(
             "The figures flatter a model that was trained on these outcomes. Use later or "
             "held-out data."
         )
-    both = [
-        examples.scored(examples.risk(follow_up.curves, follow_up.schema))
-        for follow_up in (first, second)
-    ]
+    both = [examples.scored(follow_up.risk(examples)) for follow_up in (first, second)]
     if not can_be_judged(both[0]):
         raise ChurncastError(
             f"{source}: of {len(examples):,} cases at the horizon {horizon:g}, "

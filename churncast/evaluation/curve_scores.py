@@ -89,7 +89,9 @@ def score_curves(
 
     risk = -Remaining.after(curves, np.zeros(len(test))).lifetime(grid[-1])
     ranked = concordance(test.duration, test.event, risk, test.entry)
-    stays, spells = test.duration[test.event & test.closes_spell], int(test.closes_spell.sum())
+    # A snapshot has a whole outcome of its own, whereas the episodes of a spell share one.
+    counted = test.closes_spell | manifest.table.feature_source.rows_repeat_customers
+    stays, spells = test.duration[test.event & counted], int(counted.sum())
     times = stays
     if len(stays):
         first, last = np.quantile(stays, _BRIER_RANGE)
@@ -111,7 +113,7 @@ def score_curves(
             f"{horizon:g}": back
             for horizon in manifest.horizons
             if not np.isnan(test.censor_time).any()
-            and (back := _look_back(cohort, curves, baseline, horizon))
+            and (back := _look_back(cohort, curves, baseline, manifest, horizon))
         },
         mean_curve=_mean_curves(test, curves, grid),
     )
@@ -151,14 +153,21 @@ def _briers(
 
 
 def _look_back(
-    cohort: Cohort, curves: Curves, baseline: KaplanMeierBaseline, horizon: float
+    cohort: Cohort,
+    curves: Curves,
+    baseline: KaplanMeierBaseline,
+    manifest: Manifest,
+    horizon: float,
 ) -> LookBack | None:
     """Backtest the latest moment whose horizon has passed, or give None if there is none."""
     examples = cohort.cases(horizon)
     if not (examples := examples.where(examples.ago == examples.ago.min(initial=np.inf))):
         return None
     staying = baseline.staying(examples.tenure, examples.tenure + horizon)
-    risks = examples.risk(curves, cohort.schema), cohort.schema.churn.churn_given(staying)
+    risks = (
+        examples.risk(curves, manifest, cohort.schema.as_of),
+        cohort.schema.churn.churn_given(staying),
+    )
     return LookBack(
         customers=len(examples),
         left=int(examples.churned.sum()),

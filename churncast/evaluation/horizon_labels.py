@@ -4,7 +4,8 @@ A labelled example is a customer at a past moment when they were active, with wh
 within the horizon after it.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +13,11 @@ import numpy as np
 from churncast.decisions.bootstrap import Resampling
 from churncast.decisions.scores import Scores
 from churncore.arrays import Bools, Floats, Ints
+from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Schema
-from churncore.survival.curves import Curves, Remaining
+from churncore.survival.curves import Curves
+from churncore.survival.looking_ahead import look_ahead
 
 MOST_MOMENTS = 6
 _AMPLE_EXAMPLES = 200_000
@@ -47,9 +50,22 @@ class HorizonLabels:
             self.horizon, *(getattr(self, field.name)[rows] for field in fields(self)[1:])
         )
 
-    def risk(self, curves: Curves, schema: Schema) -> Floats:
-        """Each example's `churn_<h>` as predicted at its moment, from a curve per observation."""
-        remaining = Remaining.after(curves.take(self.rows), self.tenure)
+    def at_one_level(self, today: bool = False) -> "HorizonLabels":
+        """The same examples, all to be scored at the average calendar level, or at today's."""
+        return replace(self, ago=np.full(len(self), 0 if today else np.nan))
+
+    def risk(self, curves: Curves, manifest: Manifest, as_of: date | None = None) -> Floats:
+        """Each example's `churn_<h>` as predicted at its moment, with the level known by then.
+
+        Args:
+            curves: The network's curve for each observation.
+            manifest: The model's manifest.
+            as_of: The date that `ago` counts back from. Default: the end of the training outcomes.
+        """
+        schema, calendar, ago = manifest.table, manifest.calendar, self.ago
+        if as_of and calendar and calendar.as_of:
+            ago = ago - schema.time_between(calendar.as_of, as_of)
+        remaining = look_ahead(curves.take(self.rows), self.tenure, manifest, ago)
         return schema.churn.churn_within(remaining, self.horizon)
 
     def scored(self, score: Floats) -> Scores:
@@ -81,4 +97,9 @@ class Cohort:
             np.clip(_AMPLE_EXAMPLES // max(len(self.outcomes), 1), 1, MOST_MOMENTS)
         )
         moments = self.schema.churn.moments(self.outcomes, horizon, moments_per_row)
+        return HorizonLabels(horizon, *moments, self.customers[moments.rows])
+
+    def cases_on(self, horizon: float, ago: float) -> HorizonLabels:
+        """The examples of one date, which lies `ago` before the as-of date."""
+        moments = self.schema.churn.moments_on(self.outcomes, horizon, ago)
         return HorizonLabels(horizon, *moments, self.customers[moments.rows])

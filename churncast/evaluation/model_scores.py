@@ -117,7 +117,7 @@ def evaluate(
 
     def judge(horizon: float) -> _HorizonScores | None:
         examples = scored.cohort.cases(horizon)
-        model, decision = examples.scored(examples.risk(curves, schema)), None
+        model, decision = examples.scored(examples.risk(curves, manifest, schema.as_of)), None
         advance(1, "")
         if not can_be_judged(model):
             return None
@@ -127,12 +127,16 @@ def evaluate(
         if validation_cohort:
             validation_examples = validation_cohort.cases(horizon)
             validation_scores = validation_examples.scored(
-                validation_examples.risk(validation_curves, schema)
+                validation_examples.risk(validation_curves, manifest)
             )
             if can_be_judged(validation_scores):
                 decision = score_decision_rules(validation_scores, model, cap, questions.costs)
+        ranked = model
+        if manifest.calendar and manifest.calendar.has_moved:
+            # Telling a bad month from a good one is no skill at ranking one day's customers.
+            ranked = examples.scored(examples.at_one_level().risk(curves, manifest))
         return (
-            score_ranking(model, baseline_scores, slicings, cap),
+            score_ranking(ranked, baseline_scores, slicings, cap),
             score_calibration(model, slicings),
             decision,
         )

@@ -84,7 +84,11 @@ def decide(config: Config | Given) -> DecisionResult:
         extract = prospect_extract(config, manifest)
         suppressed = suppressed_ids(config.decision, manifest.table.columns.id or ID, project)
         source = Source.at(
-            resolve_source(config.data, project), config.data.customers, manifest.table, project
+            resolve_source(config.data, project),
+            config.data.customers,
+            manifest.table,
+            project,
+            config.data.event_sources,
         )
         predictor = load_predictor(folder, extract.manifest)
         with opened(source, manifest.table, request_for(config)) as table:

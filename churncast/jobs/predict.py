@@ -57,7 +57,7 @@ def predict(
 
 def run_prediction(job: PredictionJob, runner: Runner) -> None:
     """Run a batch prediction job, after checking that the runner's workers can reach its inputs."""
-    runner.refuse_local(job.model, job.source, job.customers)
+    runner.refuse_local(job.model, job.source, job.customers, *job.request.events.values())
     from serving.batch import pipeline as batch
 
     batch.predict(job, runner)

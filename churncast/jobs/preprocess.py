@@ -34,7 +34,7 @@ def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None
 def check_paths(config: Config, runner: Runner) -> None:
     """Check that the source and output paths can be used, before any query is run and billed."""
     source, output = config.data.source, config.output
-    runner.refuse_local(source, output, config.data.customers)
+    runner.refuse_local(source, output, config.data.customers, *config.data.event_sources.values())
     storage.check_reachable(output)
     if storage.is_file(output) or (source and storage.lies_in(output, source)):
         raise ChurncastError(f"output, {output}, must be a folder outside the source.")

@@ -100,7 +100,7 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
             f"{folder} has no baseline of active customers. `churncast evaluate` adds one, from "
             f"the records in {posixpath.dirname(folder) or '.'}."
         )
-    tables = Source.at(source, customers, schema, None)
+    tables = Source.at(source, customers, schema, None, request.events)
 
     predictor = load_predictor(folder, manifest)
     with opened(tables, schema, request) as table:
@@ -167,7 +167,7 @@ def _performance_changes(
     """Check ranking and calibration against outcomes, and give those `MonitoringResult` fields."""
     rows = follow(predictor, tables, request, reference.horizon)
     examples = after_training(rows.cases(reference.horizon), rows.schema, [predictor.manifest])
-    scores = examples.scored(examples.risk(rows.curves, rows.schema))
+    scores = examples.scored(rows.risk(examples))
     if not can_be_judged(scores):
         return {"cases": len(examples)}
     auc, (usual, error) = estimate(replicates(scores, area)), reference.roc_auc

@@ -18,7 +18,7 @@ from churncore.artifacts.feature_statistics import Statistics
 from churncore.artifacts.manifest import Manifest, SplitName, Summary
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Feature
-from churncore.survival.curves import Remaining
+from churncore.survival.looking_ahead import look_ahead
 from churncore.survival.predictor import Predictor, curves_of
 
 _DECILES, _MOST_VALUES, _MOST_ROWS = np.arange(1, 10) / 10, 20, 30_000
@@ -82,7 +82,7 @@ def active_of(customers: Observations, manifest: Manifest) -> Observations:
 
 def risk_of(predictor: Predictor, active: Observations, horizon: float) -> Floats:
     """Each active customer's probability of churning within `horizon` from now."""
-    remaining = Remaining.after(curves_of(predictor, active), active.duration)
+    remaining = look_ahead(curves_of(predictor, active), active.duration, predictor.manifest)
     return predictor.manifest.table.churn.churn_within(remaining, horizon)
 
 
@@ -129,9 +129,9 @@ def _by_decile(values: Floats) -> Histogram:
 
 def _roc_auc(predictor: Predictor, validation: Observations, horizon: float) -> tuple[float, float]:
     """The validation ROC-AUC and its standard error, or NaNs if there are too few outcomes."""
-    schema = predictor.manifest.table
-    examples = Cohort.of(validation, schema).cases(horizon)
-    scores = examples.scored(examples.risk(curves_of(predictor, validation), schema))
+    manifest = predictor.manifest
+    examples = Cohort.of(validation, manifest.table).cases(horizon).at_one_level()
+    scores = examples.scored(examples.risk(curves_of(predictor, validation), manifest))
     if not can_be_judged(scores):
         return np.nan, np.nan
     auc = estimate(replicates(scores, area))

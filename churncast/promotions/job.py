@@ -103,7 +103,7 @@ def _read(job: PromotionJob) -> tuple[Experiment, Experiment | None, Promotions]
     if settings.actions:
         manifest = model_at(job.output)[1]
         source = Source.at(
-            settings.source, job.data.customers if job.data else None, manifest.table, project
+            settings.source, job.data.customers if job.data else None, manifest.table, project, {}
         )
         experiment, settings = read_campaign(
             settings, manifest, source, job.data.date_format if job.data else None

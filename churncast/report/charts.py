@@ -31,6 +31,7 @@ def styled(axes: Axes, x: str, y: str, percent: str) -> Axes:
     axes.set(xlabel=literal(x), ylabel=literal(y))
     for name in percent:
         getattr(axes, f"{name}axis").set_major_formatter(ticker.PercentFormatter(1))
+        axes.locator_params(name, nbins=6)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)

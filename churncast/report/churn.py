@@ -1,11 +1,18 @@
 """The churn report, `report.html`, and its charts."""
 
+import numpy as np
+
 from churncast.report import charts
 from churncast.report.pages import rendered
 from churncast.report.results import Results
 from churncast.report.sentences import sentences
+from churncore.arrays import Floats
+from churncore.calendar_time.level import BAND_STARTS
+from churncore.parsing.units import days_in
 
 __all__ = ["Results", "page"]
+
+_FEWEST_EXPECTED = 3  # The ratio of a period that expects fewer leavers is mostly noise.
 
 
 def page(results: Results) -> str:
@@ -14,6 +21,7 @@ def page(results: Results) -> str:
         "curves": _curves(results),
         "roc": _roc(results),
         "reliability": _reliability(results),
+        "level": _level(results),
         "months": _months(results),
         "training": _training(results),
     }
@@ -58,6 +66,37 @@ def _reliability(results: Results) -> charts.Axes:
         predicted, [rate.low for rate in observed], [rate.high for rate in observed], charts.BLUE
     )
     axes.plot(*[[0, max(predicted)]] * 2, ":", color=charts.GREY, label="Perfect")
+    charts.legend(axes)
+    return axes
+
+
+def _level(results: Results) -> charts.Axes:
+    if not (calendar := results.manifest.calendar):
+        return None
+    observed, expected = np.array(calendar.observed), np.array(calendar.expected)
+    middles = np.arange(-len(observed), 0) + 0.5
+    unit_days = days_in(results.unit)
+
+    def times(periods: Floats) -> np.ndarray:
+        """Place times, in periods from the as-of date, on the x axis."""
+        if not (calendar.as_of and unit_days):
+            return periods * calendar.period
+        days = np.round(periods * calendar.period * unit_days).astype("timedelta64[D]")
+        return np.asarray(np.datetime64(calendar.as_of) + days)
+
+    label = "" if calendar.as_of else f"{results.unit.capitalize() or 'Time'} from the data's end"
+    axes = charts.new_axes(label, "Level of churn (1 is its average)")
+    shown = expected >= _FEWEST_EXPECTED
+    ratios = observed[shown] / expected[shown]
+    axes.plot(times(middles[shown]), ratios, ".", color=charts.GREY, label="Each period")
+    axes.plot(times(middles), calendar.levels, linewidth=2, label="Smoothed")
+    forecast = calendar.known_at(0) if calendar.has_moved else None
+    ahead = [forecast.at(start * calendar.period) if forecast else 1.0 for start in BAND_STARTS]
+    edges = times(np.array([*BAND_STARTS, BAND_STARTS[-1] + 3], float))
+    axes.step(edges, [*ahead, ahead[-1]], "--", where="post", label="Assumed ahead")
+    if calendar.as_of:
+        axes.figure.autofmt_xdate()
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     charts.legend(axes)
     return axes
 

@@ -74,6 +74,12 @@ class Results:
         return f"{horizon} {unit or 'units of time'}"
 
     @property
+    def level_ahead(self) -> float | None:
+        """The calendar level that today's risks assume at first, or None if it has not moved."""
+        calendar = self.manifest.calendar
+        return float(calendar.known_at(0).at(0)) if calendar and calendar.has_moved else None
+
+    @property
     def untested(self) -> str:
         """The reason to give if there are no test scores at the main horizon."""
         if not self.summary.splits["test"].rows:

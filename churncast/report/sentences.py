@@ -77,17 +77,29 @@ def _trust(results: Results) -> str:
         for horizon, scores in results.metrics.calibration.items()
         if float(horizon) < float(results.horizon)
     ]
-    checks.append((results.calibration.model, "in the whole test"))
+    level = results.level_ahead
+    if level is None:  # Otherwise the whole test includes moments before the move could be known.
+        checks.append((results.calibration.model, "in the whole test"))
     for calibration, when in checks:
         if not _is_near(calibration) and (
             calibration.excess.low > 0 or calibration.excess.high < 0
         ):
             side = "high" if calibration.excess.value > 0 else "low"
             facts = _facts(calibration, when)
+            if level is not None:
+                return (
+                    f"Churn has moved for everyone, and its totals already assume {level:.1f} "
+                    f"times the average rate, but its chances ran {side} of late: {facts}."
+                )
             return f"Its chances ran {side}, so allow for that in a budget: {facts}."
     latest, when = checks[0]
     if not _is_near(latest) or latest.excess.error > _NEAR * _rarer_share(latest):
         return f"The test is too small to vouch for its totals: {_facts(latest, when)}."
+    if level is not None:
+        return (
+            f"Churn has moved for everyone, and its totals hold if it stays near {level:.1f} times "
+            f"the average rate: {_facts(latest, when)}."
+        )
     if _PERIOD not in results.calibration.slices:
         return (
             f"Its totals hold if customers leave as they used to, which data without dates cannot "

@@ -7,16 +7,16 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
-from churncast.scaffold.guess_columns import guess_columns
 from churncast.scaffold.guesses import Guess, Guesses, Proposal
+from churncast.scaffold.related_tables import OpenedFile, RelatedTables, sort_tables
 from churncore.artifacts.manifest import Summary
 from churncore.config import Columns, Settings
 from churncore.config.loading import validated
 from churncore.console import note, printable
 from churncore.errors import ChurncastError
-from churncore.io.tables.parts import Part
-from churncore.io.tables.reading import open_source
+from churncore.io.tables.join import Lookup
 from preprocessor.in_memory import dry_run
+from preprocessor.profiling.scan import PreprocessingJob
 
 _MEANINGS = {
     "id": "the customer; all their rows stay in one split",
@@ -39,33 +39,30 @@ _MEANINGS_FOR_PERIODS = {
     "active": "says whether they are a customer in the period",
     "event": "marks the last period of those who have left",
 }
+_OWN_MEANINGS = {"periods": _MEANINGS_FOR_PERIODS, "events": {"time": "when it happened"}}
 _ALTERNATIVES_SHOWN = 4
 _ON_SNAPSHOTS = (
     "Features should be as they stood at the start. Values from the day of the export, such as "
-    '"has upgraded", can describe the outcome, and test scores share that error. The cure is dated '
-    "snapshots, several rows a customer: see docs/data.md."
+    '"has upgraded", can describe the outcome, and test scores share that error. The cure is to '
+    "give what customers did as dated tables: see docs/events.md."
 )
 
 
-def starter_config(source: str) -> str:
-    """Guess a config for the table at `source`, and return it as commented YAML.
+def starter_config(*sources: str) -> str:
+    """Guess a config for the tables at `sources`, and return it as commented YAML.
 
     Doubtful guesses are marked UNSURE, matters of judgement CHECK, and what the user must supply
     FILL IN. The counts of customers that the config implies also go to standard error.
     """
-    parts = open_source(source)
-    guesses = guess_columns(parts)
-    summary, problem = _tried(parts, guesses)
+    tables = sort_tables(sources)
+    guesses = tables.guesses
+    summary, problem = _tried(tables, guesses)
     # Ends after a fixed notice arrive at their usual rate, and so can pass for past ones.
     if guesses.fallback and (summary is None or str(summary.as_of) > str(guesses.fallback.value)):
         amended = replace(guesses, proposals=[*guesses.proposals, guesses.fallback])
-        if summary := _tried(parts, amended)[0]:
+        if summary := _tried(tables, amended)[0]:
             guesses, problem = amended, None
-    # The config may be saved anywhere, and its paths are relative to it.
-    lines = [
-        "data:",
-        f"  source: {_quoted(source if '://' in source else os.path.abspath(source))}",
-    ]
+    lines = ["data:", f"  source: {_path(tables.main)}"]
     if guesses.id.name:
         lines.append(f"  {_role_line('id', guesses.id, guesses.kind)}")
     lines.append(f"  {guesses.kind}:")
@@ -74,6 +71,7 @@ def starter_config(source: str) -> str:
     if summary:
         lines += _outcome_comments(summary, guesses)
     lines += _proposal_lines([p for p in guesses.proposals if not p.in_kind], "  ")
+    lines += _related_lines(tables)
     if problem:
         note(f"The config needs a change before it runs. {problem}")
         lines += _comment(f"FILL IN: {problem}", "  ")
@@ -83,26 +81,54 @@ def starter_config(source: str) -> str:
         lines = [f"# {implied}", "", *lines, *_feature_and_grid_comments(summary)]
     if checks := [p.key for p in guesses.proposals if p.needs_check]:
         note(f"See the lines marked CHECK: {', '.join(dict.fromkeys(checks))}.")
-    if guesses.kind in ("subscriptions", "durations"):
+    if guesses.kind in ("subscriptions", "durations") and not tables.events:
         lines += ["", *_comment(_ON_SNAPSHOTS)]
     lines += ["", "output: runs/churn"]
     return "\n".join(lines)
 
 
-def _tried(parts: list[Part], guesses: Guesses) -> tuple[Summary | None, str | None]:
+def _tried(tables: RelatedTables, guesses: Guesses) -> tuple[Summary | None, str | None]:
     """Try the guesses on the whole table, and return its summary or else the error, if any."""
     if unknown := [role for role, guess in guesses.roles.items() if guess.name is None]:
         note(f"Fill in {' and '.join(f'data.{guesses.kind}.{role}' for role in unknown)}.")
         return None, None
     try:
-        return dry_run(parts, validated(Columns, guesses.settings(), "data"), Settings()), None
+        events = {
+            name: {"id": own.id, "time": own.time.name} for name, own in tables.events.items()
+        }
+        columns = validated(Columns, guesses.settings() | {"events": events}, "data")
+        attributes = Lookup(tables.customers.parts, columns.id or "") if tables.customers else None
+        job = PreprocessingJob.of(tables.main.parts, columns, Settings(), attributes)
+        job = job.with_events({name: own.file.parts for name, own in tables.events.items()})
+        return dry_run(job, columns), None
     except ChurncastError as error:
         return None, str(error)
 
 
+def _related_lines(tables: RelatedTables) -> Iterator[str]:
+    """Yield the settings for the other files, and a comment on each that has no place."""
+    if tables.customers:
+        yield f"  customers: {_path(tables.customers)}  # attributes, with a row for each customer"
+    if tables.events:
+        yield "  events:  # what customers did, and when"
+    for name, own in tables.events.items():
+        yield from (f"    {_quoted(name)}:", f"      source: {_path(own.file)}")
+        if own.id != tables.guesses.id.name:
+            yield f"      id: {_quoted(own.id)}"
+        yield f"      {_role_line('time', own.time, 'events')}"
+    for source, reason in tables.unused.items():
+        note(text := f"{source} is not used: {reason}.")
+        yield from _comment(f"CHECK: {text}", "  ")
+
+
+def _path(file: OpenedFile) -> str:
+    # The config may be saved anywhere, and its paths are relative to it.
+    return _quoted(file.source if "://" in file.source else os.path.abspath(file.source))
+
+
 def _role_line(role: str, guess: Guess, kind: str) -> str:
     """Format one `role: column` line, with its meaning and any doubt in a comment."""
-    meaning = (_MEANINGS | _MEANINGS_FOR_PERIODS if kind == "periods" else _MEANINGS)[role]
+    meaning = (_MEANINGS | _OWN_MEANINGS.get(kind, {}))[role]
     if guess.name is None:
         return f"{role}: FILL IN  # name the column: {meaning}"
     alternatives = ", ".join(map(_quoted, guess.alternatives[:_ALTERNATIVES_SHOWN]))
@@ -133,7 +159,8 @@ def _outcome_comments(summary: Summary, guesses: Guesses) -> Iterator[str]:
 
 def _feature_and_grid_comments(summary: Summary) -> Iterator[str]:
     """Yield comments on the features, the rows that are set aside, the buckets and the horizons."""
-    features = ", ".join(_quoted(f.name) for f in (summary.table.log or summary.table).features)
+    table = (summary.table.log or summary.table.without_snapshots()).features
+    features = ", ".join(_quoted(feature.name) for feature in table)
     yield from _comment(f"features: [{features}]", "  ")
     for name, reason in summary.left_out.items():
         if not reason.startswith(("it is the ", "it is derived", "it is in data.")):

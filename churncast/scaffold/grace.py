@@ -8,7 +8,7 @@ from churncore.arrays import Floats
 _CHOICES = np.array([2, 3, 5, 7, 10, 14, 21, 31])
 _LATER_DAYS = 90
 _FEWEST_LATE, _TIMES_THE_USUAL_RATE, _MOST_OF_THE_CLUSTER = 20, 4, 0.99
-_MANY_OF_THE_ENDS = 0.2
+_MANY_OF_THE_ENDS, _SOME_OF_THE_ENDS, _A_FEW_DAYS = 0.2, 0.05, 7
 
 
 def propose_grace(gaps: Floats, customers: int) -> list[Proposal]:
@@ -30,9 +30,28 @@ def propose_grace(gaps: Floats, customers: int) -> list[Proposal]:
         return []
     choice = int(np.argmax(excess >= _MOST_OF_THE_CLUSTER * excess.max()))
     days, late = int(_CHOICES[choice]), float(within[choice])
-    applied = late >= _MANY_OF_THE_ENDS * (len(gaps) + customers)
+    applied = late >= (_SOME_OF_THE_ENDS if days <= _A_FEW_DAYS else _MANY_OF_THE_ENDS) * (
+        len(gaps) + customers
+    )
     reason = (
         f"{late / len(gaps):.0%} of the gaps between a customer's rows last at most {days} days, "
         "and look like late renewals. With this setting, a gap that short is no departure."
     )
     return [Proposal("grace", days, reason, in_kind=True, applied=applied)]
+
+
+def propose_missed_period(steps: Floats) -> list[Proposal]:
+    """Propose a grace of one period if single periods are missed far more often than several.
+
+    Args:
+        steps: The days from each period in which a customer pays to the next such period.
+    """
+    missed = np.round(steps / np.median(steps)) - 1 if len(steps) else steps
+    single, usual = (missed == 1).sum(), np.isin(missed, (2, 3, 4)).sum() / 3
+    if single - _TIMES_THE_USUAL_RATE * usual < _FEWEST_LATE:
+        return []
+    reason = (
+        f"{single / (missed > 0).sum():.0%} of the gaps last a single period, and look like late "
+        "or missing payments. With this setting, such a gap is no departure."
+    )
+    return [Proposal("grace", 1, reason, in_kind=True)]

@@ -39,7 +39,7 @@ def guess_columns(parts: list[Part]) -> Guesses:
     sample = whole_customers(parts, head, identifier.name)
     guesses = _guess_layout(sample, identifier)
 
-    exclusions = find_exclusions(sample, sample.find(identifier.name), guesses.kind)
+    exclusions = find_exclusions(sample, guesses)
     dropped = np.zeros(len(sample), bool)
     for exclusion in exclusions:
         dropped |= exclusion.rows & exclusion.applied

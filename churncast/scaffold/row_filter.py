@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 
 from churncast.scaffold import names
-from churncast.scaffold.guesses import Proposal
+from churncast.scaffold.flags import find_flags
+from churncast.scaffold.guesses import Guesses, Proposal
 from churncast.scaffold.sample import NEARLY_ALL, Column, TableSample, share
 from churncore.arrays import Bools
+from churncore.parsing.dates import day_of
 from churncore.parsing.flags import NO, YES
 from churncore.parsing.text import name_words
 
@@ -23,9 +26,12 @@ _IS_TRIAL = r"^(is |in )?(free )?trial( period)?$"
 # Names of categories, and their values
 _PLAN = r"\b(plan|tier|product|type|environment)\b"
 _TEST = r"^(test|sandbox|demo|internal)( (account|plan|user))?$"
-_TRIAL = r"^((free|in|day) )?trial(ing)?( plan)?$"
+_TRIAL = r"^(?!.*\b(no|non|not|post|after|from|conver\w+|end\w*|expired|was)\b).*\btrial(ing)?\b"
+_FREE = r"^free(mium)?( (plan|tier))?$"
 _NEVER_STARTED = r"^(wc )?(incomplete( expired)?|draft|void(ed)?)$"
 _UNPAID = r"^(failed|declined)$"
+_NEVER = day_of(date(2099, 1, 1))
+_SOME_ARE_OPEN, _ALL_BUT_A_FEW = 0.1, 0.98
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,12 @@ class Exclusion:
         return " AND ".join(f"{name} IS DISTINCT FROM {literal}" for literal in literals)
 
 
-def find_exclusions(sample: TableSample, customer: Column | None, kind: str) -> list[Exclusion]:
-    """List the groups of rows that a table of this kind is probably better without."""
-    found = list(_test_rows(sample))
-    if kind in ("subscriptions", "periods"):
+def find_exclusions(sample: TableSample, guesses: Guesses) -> list[Exclusion]:
+    """List the groups of rows that a table with these columns is probably better without."""
+    found, customer = list(_test_rows(sample)), sample.find(guesses.id.name)
+    if "end" in guesses.roles and (end := sample.find(guesses.roles["end"].name)):
+        found += _rows_after_leaving(sample, customer, end)
+    if guesses.kind in ("subscriptions", "periods"):
         found += [*_trials(sample, customer), *_rows_without_service(sample, customer)]
     return [exclusion for exclusion in found if 0 < share(exclusion.rows) < 1]
 
@@ -101,6 +109,21 @@ def _trials(sample: TableSample, customer: Column | None) -> Iterator[Exclusion]
         # keep the failed ones as departures.
         has_own_rows = _have_other_rows(customer, column.holds(values)) > 0.1
         yield Exclusion(column, values, "trials", has_own_rows)
+    for column in sample.named(_PLAN):
+        yield Exclusion(column, _matching(column, _FREE), "free plans", applied=False)
+
+
+def _rows_after_leaving(
+    sample: TableSample, customer: Column | None, end: Column
+) -> Iterator[Exclusion]:
+    """Find a history table's rows that say that someone is gone, for as long as they are."""
+    is_open = ~(end.days < _NEVER)
+    for flag in find_flags(sample):
+        is_status = flag.column.named(names.STATUS) and share(is_open[flag.left]) > _SOME_ARE_OPEN
+        # The time before they left is in a row that does not say so.
+        if is_status and _have_other_rows(customer, flag.left) > _ALL_BUT_A_FEW:
+            values = [v for v in flag.column.states if v.lower() in flag.left_values]
+            yield Exclusion(flag.column, values, "the time after leaving")
 
 
 def _rows_without_service(sample: TableSample, customer: Column | None) -> Iterator[Exclusion]:

@@ -18,6 +18,7 @@ from pydantic import ValidationError
 
 from churncore.artifacts.drift_reference import DriftReference
 from churncore.artifacts.feature_statistics import FittedFeatures, Statistics
+from churncore.calendar_time.level import CalendarLevel
 from churncore.config import Config
 from churncore.config.section import unless_unset
 from churncore.errors import ChurncastError
@@ -25,6 +26,7 @@ from churncore.io import storage
 from churncore.outcomes.schema import Schema, Stored
 from churncore.parsing.units import DAYS_IN, days_in
 from churncore.survival.recalibration import Recalibration
+from churncore.survival.renewal_cycle import RenewalCycle
 
 RECORDS_FORMAT = 3
 MODEL_FORMAT = 3
@@ -80,6 +82,12 @@ class Manifest(Stored):
     """The sample weights of (stayers, leavers), if the table was sampled by outcome."""
     recalibration: Recalibration | None = None
     """The correction of the hazards, if any. The SavedModel already applies it."""
+    events: int | None = unless_unset()
+    """How many events the data held, which bounds how small an effect can be told from noise."""
+    calendar: CalendarLevel | None = unless_unset()
+    """The level of churn by calendar period, if known. The SavedModel does not apply it."""
+    renewals: RenewalCycle | None = unless_unset()
+    """The cycle of renewals that risks from now carry past the data, if there is one."""
     losses: list[tuple[float, float | None]] = []
     """For each epoch: the training loss, and the held-out loss if there is one."""
     baseline: DriftReference | None = None
@@ -157,6 +165,12 @@ class Summary(Stored):
         return "refit" in self.splits
 
     @property
+    def trained_until(self) -> date | None:
+        """The last day of the final model's training outcomes, or None without dates."""
+        cut = None if self.has_refit else self.settings.get("split.out_of_time")
+        return date.fromisoformat(cut) if cut else self.table.as_of
+
+    @property
     def final_split(self) -> SplitName:
         """The split that the final model, the one used for prediction, is trained on."""
         return "refit" if self.has_refit else "train"
@@ -230,6 +244,7 @@ class Summary(Stored):
             table=self.table,
             statistics=self.statistics,
             weights=self.weights,
+            events=self.events,
         )
 
 
@@ -239,7 +254,8 @@ def data_settings(config: Config) -> dict[str, Any]:
     settings = _flat(config.model_dump(mode="json", include=shaping, exclude_defaults=True))
     for key in ("data.maximum_bytes_billed", "calibration.recalibrate"):
         settings.pop(key, None)
-    for key in settings.keys() & {"data.source", "data.customers", "warm_start"}:
+    paths = {"data.source", "data.customers", "warm_start"}
+    for key in settings.keys() & (paths | {f"data.events.{n}.source" for n in config.data.events}):
         if "://" not in settings[key] + config.output:
             # Relative paths let a project folder be moved as a whole.
             settings[key] = os.path.relpath(settings[key], config.output)

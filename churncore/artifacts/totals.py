@@ -60,7 +60,7 @@ def customer_risks(curves: Curves, active: Observations, manifest: Manifest) -> 
         A row for each customer, counted from now: the probability of churning within each horizon,
         the probability of churning in each of the next 12 months, and the predicted bucket's index.
     """
-    churn, remaining = manifest.table.churn, from_now(curves, active, manifest.table)
+    churn, remaining = manifest.table.churn, from_now(curves, active, manifest)
     columns = {_CHURN.format(h): churn.churn_within(remaining, h) for h in manifest.horizons}
     ends = _month(manifest) * np.arange(_MONTHS + 1)
     steps = pairwise(churn.churn_by_step(remaining, active, ends))

@@ -10,7 +10,7 @@ from churncore.config.data import (
     Transactions,
 )
 from churncore.config.decision import Decision, Lifetime
-from churncore.config.job import Cloud, Config, PromotionJob
+from churncore.config.job import Backtest, Cloud, Config, PromotionJob
 from churncore.config.learning import (
     CalibrationSettings,
     Learning,
@@ -25,6 +25,7 @@ from churncore.config.promotions import Promotions, Staying
 from churncore.config.section import Section, Threshold, Times
 
 __all__ = [
+    "Backtest",
     "CalibrationSettings",
     "Cloud",
     "Columns",

@@ -2,7 +2,7 @@
 
 import re
 from datetime import date
-from typing import Annotated, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -196,6 +196,23 @@ class Transactions(InputKind):
         return named | dict(zip(self.NUMBER_ROLES, self.factors, strict=False))
 
 
+class Events(Section):
+    """A table of dated events, such as usage, tickets or invoices."""
+
+    PATHS = ("source",)
+
+    source: str | None = None
+    """A file, a folder or a glob, here or at `gs://`; or `bq://project.dataset.table`."""
+    time: str
+    """Column of dates. With `durations`, of times since the customer's start."""
+    id: str | None = None
+    """Column that names the customer. Default: the name in `data.id`."""
+    where: Annotated[str, Field(min_length=1, max_length=10_000)] | None = None
+    """A SQL condition that this table's rows must meet."""
+    exclude: list[str] = []
+    """Columns never to learn from."""
+
+
 class Columns(Section):
     """What the columns of a table mean."""
 
@@ -205,6 +222,8 @@ class Columns(Section):
     durations: Durations | None = None
     transactions: Transactions | None = unless_unset()
     periods: Periods | None = unless_unset()
+    events: dict[Annotated[str, Field(pattern=r"^\w[\w -]*$")], Events] = unless_unset({})
+    """Tables of what customers did and when, each under a name of your choice."""
     where: Annotated[str, Field(min_length=1, max_length=10_000)] | None = unless_unset()
     """A SQL condition that the source's rows must meet, such as `plan <> 'trial'`."""
     weight: str | None = unless_unset()
@@ -240,10 +259,12 @@ class Columns(Section):
                 "`durations: {duration: ..., event: ...}`, `periods: {time: ...}` and "
                 "`transactions: {time: ...}`"
             )
-        if (self.transactions or self.periods) and self.id is None:
+        if (self.transactions or self.periods or self.events) and self.id is None:
             raise ValueError("name the `id` column, which says whose each row is")
         if self.not_churn and "cause" not in self.outcome.columns:
             raise ValueError("`not_churn` lists values of the `cause` column, so name that too")
+        if self.events and self.transactions:
+            raise ValueError("`events` go with a table of customers, and not yet with a log")
         if self.weight and self.transactions:
             raise ValueError("`weight` is for a table of customers, and not for a log")
         if len(set(self.outcome.columns.values())) < len(self.outcome.columns):
@@ -315,6 +336,8 @@ class Data(Columns):
             raise ValueError("give exactly one of `source` and `query`")
         if self.id is None and (self.source or "bq://").startswith("bq://"):
             raise ValueError("name the `id` column, since BigQuery's rows have no position")
+        if unnamed := [name for name, table in self.events.items() if table.source is None]:
+            raise ValueError(f"events.{unnamed[0]} needs a `source`")
         if self.id is None and self.customers:
             raise ValueError("name the `id` column, by which `customers` is joined")
         return self
@@ -322,4 +345,10 @@ class Data(Columns):
     @property
     def columns(self) -> Columns:
         """The settings that say what the columns mean, without those that locate the data."""
-        return Columns(**self.model_dump(include=set(Columns.model_fields)))
+        paths: Any = {"events": {"__all__": {"source"}}}
+        return Columns(**self.model_dump(include=set(Columns.model_fields), exclude=paths))
+
+    @property
+    def event_sources(self) -> dict[str, str]:
+        """Where each table of events is, by its name."""
+        return {name: table.source for name, table in self.events.items() if table.source}

@@ -61,6 +61,8 @@ class Decision(Section):
     """Any name. The same customers are held out of every list until it changes."""
     suppress: str | list[str] = []
     """Ids never to contact: a list, or a table that has the id column."""
+    actionable: list[str] | None = None
+    """What reasons may name: features, tables of events, `tenure` and `renewal`. Default: all."""
 
     @property
     def worth(self) -> list[float | str]:

@@ -36,6 +36,17 @@ class Cloud(Section):
     """For endpoints and batch prediction."""
 
 
+class Backtest(Section):
+    """How `churncast backtest` replays the past."""
+
+    PATHS = ("scores",)
+
+    dates: Annotated[int, Field(ge=1, le=24)] = 4
+    """How many past dates to train and score on."""
+    scores: str | None = None
+    """A table of your own past scores: the id, `as_of`, and `score` or each `churn_<h>`."""
+
+
 class Config(Settings):
     """The complete config of a churn job."""
 
@@ -49,6 +60,7 @@ class Config(Settings):
     segments: list[str] | None = None
     """Features that scores are broken down by. Default: the two most important short categories."""
     tuning: Tuning = Tuning()
+    backtest: Backtest = Backtest()
     cloud: Cloud = Cloud()
     beam: dict[str, Any] = {}
     """Beam's pipeline options, such as `runner`."""

@@ -88,6 +88,8 @@ def with_paths(section: M, change: Callable[[str], str]) -> M:
     for key, value in section:
         if isinstance(value, BaseModel):
             changed[key] = with_paths(value, change)
+        elif isinstance(value, dict) and all(isinstance(one, BaseModel) for one in value.values()):
+            changed[key] = {name: with_paths(one, change) for name, one in value.items()}
         elif key in getattr(section, "PATHS", ()) and isinstance(value, str) and "://" not in value:
             changed[key] = change(value)
     return section.model_copy(update=changed)

@@ -18,6 +18,8 @@ class Request(Section):
     """Add the lowest and highest `churn_<h>` among the members."""
     explain: bool = False
     """Add the three features that raise each customer's risk most."""
+    events: dict[str, str] = {}
+    """Where each of the model's tables of events is, by its name."""
     date_format: str | None = None
     decimal: DecimalMark | None = None
 

@@ -1,7 +1,6 @@
 """Snapshots: an active customer's features on a date, and the days to their next transaction."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +16,7 @@ from churncore.events.histories import (
     next_days,
 )
 from churncore.events.lines import AMOUNT, DAY
+from churncore.events.stretches import Stretch
 from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.dates import day_of
 
@@ -34,34 +34,6 @@ GROWING = (
 LATEST, MEAN, DISTINCT = "latest {}", "mean {}", "distinct {}"
 _RECENT_DAYS, _FADING_DAYS = (30, 60, 90), (30, 120)
 _SNAPSHOTS_AT_ONCE = 65_536
-
-
-@dataclass(frozen=True)
-class _Stretch:
-    """For each snapshot, the slice `first:end` of an array that is sorted by (customer, day)."""
-
-    first: Ints
-    end: Ints
-
-    @classmethod
-    def of(cls, keys: Ints, now: Ints, days: int) -> "_Stretch":
-        """Return the slices for the `days` days up to and including each snapshot key in `now`."""
-        return cls(np.searchsorted(keys, now - days, "right"), np.searchsorted(keys, now, "right"))
-
-    @property
-    def size(self) -> Ints:
-        return self.end - self.first
-
-    def total(self, values: np.ndarray, combine: np.ufunc = np.add) -> Floats:
-        """Reduce `values` over each slice, by summing unless told otherwise. An empty one gives 0.
-
-        Differences of a cumulative sum are avoided, since their rounding would let other rows
-        affect the result.
-        """
-        low, high = self.first.min(), self.end.max()
-        edges = np.stack([self.first, self.end], axis=1).ravel() - low
-        totals = combine.reduceat(np.append(values[low:high], 0.0), edges)[::2]
-        return np.where(self.size > 0, totals, 0)
 
 
 def active_on(histories: Histories, dates: Ints, lookback: int) -> tuple[Ints, Ints]:
@@ -153,8 +125,8 @@ class _Past:
         """
         histories = self._histories
         now = keys_of(self.customers[latest], today)
-        recent = _Stretch.of(histories.keys, now, self._lookback)
-        ever = _Stretch(np.searchsorted(self.customers, self.customers[latest]), recent.end)
+        recent = Stretch.of(histories.keys, now, self._lookback)
+        ever = Stretch(np.searchsorted(self.customers, self.customers[latest]), recent.end)
         numbers = self._activity(now, recent) | self._rhythm(today, recent, ever)
         if self._priced:
             numbers |= self._money(now, recent, ever, numbers["transactions"])
@@ -168,7 +140,7 @@ class _Past:
             texts[LATEST.format(name)] = category.values.take(category.latest[latest])
         return {name: pa.array(v.astype(np.float32)) for name, v in numbers.items()} | texts
 
-    def _activity(self, now: Ints, recent: _Stretch) -> dict[str, np.ndarray]:
+    def _activity(self, now: Ints, recent: Stretch) -> dict[str, np.ndarray]:
         """Return the features that count transactions within the lookback."""
         histories = self._histories
         transactions = recent.total(histories.transactions)
@@ -179,15 +151,15 @@ class _Past:
         }
         for days in _RECENT_DAYS:
             # The snapshot's own day comes on top of these days.
-            stretch = _Stretch.of(histories.keys, now, min(days + 1, self._lookback))
+            stretch = Stretch.of(histories.keys, now, min(days + 1, self._lookback))
             features[f"transactions_{days}d"] = count = stretch.total(histories.transactions)
             features[f"share_{days}d"] = count / transactions
         return features
 
-    def _rhythm(self, today: Ints, recent: _Stretch, ever: _Stretch) -> dict[str, np.ndarray]:
+    def _rhythm(self, today: Ints, recent: Stretch, ever: Stretch) -> dict[str, np.ndarray]:
         """Return the features on recency and on the gaps between purchase days."""
         last, first = self._days[ever.end - 1], self._days[ever.first]
-        gaps = _Stretch(ever.first, ever.end - 1)
+        gaps = Stretch(ever.first, ever.end - 1)
         mean_gap = ratio(last - first, gaps.size)
         variance = ratio(gaps.total(self._squared_gaps), gaps.size) - mean_gap**2
         return {
@@ -204,13 +176,13 @@ class _Past:
         }
 
     def _money(
-        self, now: Ints, recent: _Stretch, ever: _Stretch, transactions: np.ndarray
+        self, now: Ints, recent: Stretch, ever: Stretch, transactions: np.ndarray
     ) -> dict[str, np.ndarray]:
         """Return the features on spend and returns."""
         histories = self._histories
         spend = recent.total(histories.spend)
-        later_half = _Stretch.of(histories.keys, now, -(-self._lookback // 2))
-        returns = _Stretch.of(histories.return_keys, now, self._lookback)
+        later_half = Stretch.of(histories.keys, now, -(-self._lookback // 2))
+        returns = Stretch.of(histories.return_keys, now, self._lookback)
         returned = returns.total(histories.returned)
         return {
             SPEND: np.maximum(spend - returned, 0),
@@ -222,7 +194,7 @@ class _Past:
             "returned_share": ratio(returned, spend),
         }
 
-    def _over_the_log(self, today: Ints, ever: _Stretch) -> dict[str, np.ndarray]:
+    def _over_the_log(self, today: Ints, ever: Stretch) -> dict[str, np.ndarray]:
         """Return the features that count from the log's first day and not from the customer's.
 
         The log cuts off the start of older histories, so a customer's first day in it may not be

@@ -41,6 +41,24 @@ class Flow:
         """Return the attribute `name` of a step's result."""
         return getattr(result, name)
 
+    def named(self, prefix: str) -> "Flow":
+        """Return this flow with a prefix for its steps' names, so that steps can be used twice."""
+        return _NamedFlow(self, prefix)
+
+
+class _NamedFlow(Flow):
+    def __init__(self, flow: Flow, prefix: str) -> None:
+        self._flow, self._prefix = flow, prefix
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        return self._flow.call(f"{self._prefix}: {name}", *arguments)
+
+    def gather(self, name: str, *arguments: Any) -> Any:
+        return self._flow.gather(f"{self._prefix}: {name}", *arguments)
+
+    def field(self, result: Any, name: str) -> Any:
+        return self._flow.field(result, name)
+
 
 class BeamFlow(Flow):
     """Adds each step to a Beam pipeline. A step's result is a PCollection of one element."""

@@ -1,10 +1,11 @@
 """The table to be scored, as the user gave it (`Source`) and ready to be read (`Input`)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from churncore.config import DecimalMark
 from churncore.console import progress
+from churncore.errors import ChurncastError, suggestion
 from churncore.execution.parallel import ordered_map
 from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import Part, Rows
@@ -22,10 +23,17 @@ class Source:
 
     parts: list[Part]
     attributes: Lookup | None = None
+    events: dict[str, list[Part]] = field(default_factory=dict)
+    """The tables of events, by name."""
 
     @classmethod
     def at(
-        cls, source: str, customers: str | None, schema: Schema, project: str | None
+        cls,
+        source: str,
+        customers: str | None,
+        schema: Schema,
+        project: str | None,
+        events: Mapping[str, str],
     ) -> "Source":
         """Open a source and its customer attributes.
 
@@ -34,10 +42,22 @@ class Source:
             customers: The same for the attributes, or None.
             schema: The model's schema, which names the id column to join on.
             project: The Google Cloud project for BigQuery, if one is set.
+            events: Where each table of events is, by its name.
         """
+        check_event_names(events, schema)
         return cls(
-            open_source(source, project), open_attributes(customers, schema.columns.id, project)
+            open_source(source, project),
+            open_attributes(customers, schema.columns.id, project),
+            {name: open_source(path, project) for name, path in events.items()},
         )
+
+
+def check_event_names(names: Iterable[str], schema: Schema) -> None:
+    """Raise `ChurncastError` if a name is not that of one of the model's tables of events."""
+    known = list(schema.columns.events)
+    if unknown := [name for name in names if name not in known]:
+        advice = suggestion(unknown[0], known) if known else "It was trained with none."
+        raise ChurncastError(f"The model has no table of events {unknown[0]!r}. {advice}")
 
 
 @dataclass(frozen=True)

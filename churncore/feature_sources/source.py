@@ -19,8 +19,10 @@ from churncore.outcomes.schema import Feature, Schema
 class FeatureSource(ABC):
     """Turns an input into rows of a model's features. Get one from `Schema.feature_source`."""
 
-    row_for_row: ClassVar[bool]
+    row_for_row: bool
     """Whether each input row gives exactly one row of features."""
+    are_columns: bool = False
+    """Whether the features are simply columns of the input, which need no outcome and no date."""
     rows_repeat_customers: ClassVar[bool]
     """Whether a customer gives many training rows, whose histories and outcomes overlap."""
 

@@ -34,7 +34,7 @@ _ROWS_TO_SHOW_REPEATS = 20
 class TableFeatures(FeatureSource):
     """Reads each row's features from its own columns. A customer's rows are joined into spells."""
 
-    row_for_row = True
+    row_for_row = are_columns = True
     rows_repeat_customers = False
 
     def open(
@@ -46,18 +46,18 @@ class TableFeatures(FeatureSource):
         moments: Sequence[int | date] = (0,),
         labelled: bool = False,
     ) -> Input:
-        table = flow.call("Divide", _divided, source, self.trained, request)
-        table = with_profile(flow, table, request)
-        return flow.call("Judge the ends", _with_notes, self._joined(flow, table, folder, labelled))
+        table = flow.call("Divide", _divided, source, self.trained.without_snapshots(), request)
+        table = self._joined(flow, with_profile(flow, table, request), source, folder, labelled)
+        return flow.call("Judge the ends", _with_notes, table)
 
     def reopen(self, flow: Flow, source: Source, summary: Summary, folder: str | None) -> Input:
         schema = summary.table
         if summary.ends_in_hindsight:
             schema = schema.with_outcome(scheduled_ends=False)
         ids = SeenIds(has_repeated=schema.joined is not None)
-        table = flow.call("Divide", _divided, source, schema, Request())
+        table = flow.call("Divide", _divided, source, schema.without_snapshots(), Request())
         table = flow.call("Recall", _with_counts, table, TableProfile(summary.rows_read, ids=ids))
-        return self._joined(flow, table, folder, labelled=False)
+        return self._joined(flow, table, source, folder, labelled=False)
 
     def row_keys(self, rows: Observations, positions: Ints) -> pa.Array:
         if STANDING not in rows.batch.schema.names:
@@ -67,10 +67,12 @@ class TableFeatures(FeatureSource):
         )
         return pc.binary_join_element_wise(rows.batch[ID], *times, " ")
 
-    def _joined(self, flow: Flow, table: Input, folder: str | None, labelled: bool) -> Input:
-        task = flow.call("Plan the spells", _join_task, table, labelled)
+    def _joined(
+        self, flow: Flow, table: Input, source: Source, folder: str | None, labelled: bool
+    ) -> Input:
+        task = flow.call("Plan the spells", join_task, table, labelled)
         spells = join_spells(flow, flow.field(table, "parts"), task, folder)
-        return flow.call("Take the spells", _with_spells, spells, table)
+        return flow.call("Take the spells", with_spells, spells, table)
 
 
 def with_profile(flow: Flow, table: Input, request: Request) -> Input:
@@ -107,23 +109,27 @@ def _with_counts(table: Input, profile: TableProfile) -> Input:
     return replace(table, profile=profile)
 
 
-def _join_task(table: Input, labelled: bool) -> JoinTask | None:
+def join_task(table: Input, labelled: bool) -> JoinTask | None:
+    """Say how a profiled table's rows are joined, or return None if they need not be."""
     schema, part = table.schema, table.first_part
-    if not schema.feature_source.row_for_row:
+    if schema.snapshots or not schema.feature_source.row_for_row:
         for name in prediction_roles(schema).values():
             part.require(name)
     if not (can_join(schema, part) and schema.churn.joins_rows(table.profile.ids.has_repeated)):
         return None
     if labelled:  # Each row stays an episode of its own, so that any two models get the same ones.
         return JoinTask(schema, table.profile.rows, labelled)
-    features = [feature.name for feature in schema.features]
-    current_only = not schema.feature_source.row_for_row
+    features = [feature.name for feature in schema.without_snapshots().features]
+    current_only = not schema.without_snapshots().feature_source.row_for_row
     return JoinTask(schema, table.profile.rows, labelled, None, features, current_only)
 
 
-def _with_spells(spells: SpellTable, table: Input) -> Input:
-    profile = spells.profile(table.profile, table.schema.columns)
-    return replace(table, parts=spells.parts, profile=profile)
+def with_spells(spells: SpellTable, table: Input) -> Input:
+    """Return the input with its joined rows in place of its own."""
+    profile, notes = spells.profile(table.profile, table.schema.columns), table.notes + spells.notes
+    return replace(
+        table, parts=spells.parts, first_part=spells.parts[0], profile=profile, notes=notes
+    )
 
 
 def _with_notes(table: Input) -> Input:

@@ -1,7 +1,7 @@
 """The churn definition: what the event is, and how churn is read off a survival curve."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from typing import ClassVar, NamedTuple
@@ -37,6 +37,18 @@ class Outcomes:
     """The time up to which an event would have been seen, or NaN where that is unknown."""
     others: dict[str, Floats] = field(default_factory=dict)
     """Further columns of the observations, by key: a scheduled end, or those of a spell."""
+
+
+class Timeline(NamedTuple):
+    """Where a table with dates stands on its axis of days or periods."""
+
+    now: int
+    followed_until: int
+    """The time up to which outcomes are known."""
+    observed_from: float
+    """The time from which they are known, or minus infinity."""
+    time_of_day: Callable[[Floats], Floats]
+    """Puts days since 1970 on the axis."""
 
 
 class Moments(NamedTuple):
@@ -97,6 +109,8 @@ class ChurnDefinition(ABC):
     """1 if a higher survival curve means a higher risk of churn, and else -1."""
     has_lifetime: ClassVar[bool]
     """Whether the area under a survival curve is the customer's expected lifetime."""
+    event_is_departure: ClassVar[bool] = True
+    """Whether the event is leaving. If so, training will look for a calendar level and renewals."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
@@ -145,6 +159,14 @@ class ChurnDefinition(ABC):
     def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:
         """Join all rows of some customers into spells, for training or else for scoring."""
         raise NotImplementedError
+
+    def timeline(self) -> Timeline | None:
+        """Return the table's place in time, or None if it has only times since each start."""
+        return None
+
+    def at_start(self, customers: Observations) -> Observations | None:
+        """Return the rows with their features at tenure 0, if curves do not start there anyway."""
+        return None
 
     def assumptions(self, present: Collection[str]) -> dict[str, str]:
         """Describe what scoring assumes about the outcome columns that an input lacks.
@@ -196,7 +218,12 @@ class ChurnDefinition(ABC):
 
     @abstractmethod
     def prediction_columns(
-        self, curves: Curves, customers: Observations, scored: Bools, manifest: Manifest
+        self,
+        curves: Curves,
+        customers: Observations,
+        scored: Bools,
+        manifest: Manifest,
+        start_curves: Curves,
     ) -> dict[str, pa.Array]:
         """Build every column of the predictions table except the id and the note.
 
@@ -205,6 +232,7 @@ class ChurnDefinition(ABC):
             customers: All rows of the batch.
             scored: A mask of the rows that could be scored, shape (rows,).
             manifest: The model's horizons, buckets and threshold.
+            start_curves: The curves from the customers' start. See `at_start`.
 
         Returns:
             The columns by name, each as long as `customers`.
@@ -226,6 +254,11 @@ class ChurnDefinition(ABC):
         Returns:
             The moments for which the outcome over the whole horizon is known.
         """
+
+    def moments_on(self, outcomes: Observations, horizon: float, ago: float) -> Moments:
+        """Return the labelled examples of one past date, which is among those of `moments`."""
+        moments = self.moments(outcomes, horizon, each=1)
+        return Moments(*(values[moments.ago == ago] for values in moments))
 
     @abstractmethod
     def clock_baseline(self, clock: Floats, kaplan_meier_churn: Floats) -> Floats:

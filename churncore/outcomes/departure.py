@@ -82,16 +82,27 @@ class Departure(ChurnDefinition):
         return (remaining.churn(end) for end in ends)
 
     def prediction_columns(
-        self, curves: Curves, customers: Observations, scored: Bools, manifest: Manifest
+        self,
+        curves: Curves,
+        customers: Observations,
+        scored: Bools,
+        manifest: Manifest,
+        start_curves: Curves,
     ) -> dict[str, pa.Array]:
         edges, active = manifest.buckets, scored & customers.active
         remaining = from_now(
-            curves.where(active[scored]), customers.outcomes().where(active), self.schema
+            curves.where(active[scored]), customers.outcomes().where(active), manifest
         )
-        from_start = {time: curves.log_survival(time) for time in {*manifest.horizons, *edges}}
+        from_start = {
+            time: start_curves.log_survival(time) for time in {*manifest.horizons, *edges}
+        }
         ahead = {time: remaining.log_survival(time) for time in from_start}
 
-        columns = {self.clock_column: pa.array(customers.duration, mask=~scored)}
+        columns = {
+            self.clock_column: pa.array(
+                self.clock_start(customers) + customers.duration, mask=~scored
+            )
+        }
         for horizon in manifest.horizons:
             columns[f"survival_{horizon:g}"] = number_column(np.exp(from_start[horizon]), scored)
         for horizon in manifest.horizons:
@@ -125,6 +136,13 @@ class Departure(ChurnDefinition):
         active &= ~(tenure >= outcomes.until[rows])
         kept = np.flatnonzero(active & (weight > 0))
         return Moments(rows[kept], tenure[kept], ago[kept], churned[kept], weight[kept])
+
+    def moments_on(self, outcomes: Observations, horizon: float, ago: float) -> Moments:
+        # A curve from the start serves any date, so look back from where this horizon ends.
+        moments = self.moments(
+            outcomes.replaced(censor_time=outcomes.censor_time - (ago - horizon)), horizon, each=1
+        )
+        return moments._replace(ago=np.full(len(moments.rows), ago))
 
     def clock_baseline(self, clock: Floats, kaplan_meier_churn: Floats) -> Floats:
         return kaplan_meier_churn

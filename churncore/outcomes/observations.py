@@ -19,6 +19,7 @@ from churncore.outcomes.schema import (
     ID,
     LABELLED_UNTIL,
     SCHEDULED_END,
+    SINCE_TRAINING,
     SPELL_DURATION,
     SPELL_EVENT,
     SPELL_KEYS,
@@ -95,6 +96,11 @@ class Observations:
         """How many customers each row stands for."""
         return self._column_or(WEIGHT, 1)
 
+    @property
+    def since_training(self) -> float:
+        """The time from the end of the training data to the scoring date, where seasons matter."""
+        return float(self._column_or(SINCE_TRAINING, 0)[:1].sum())
+
     def followed_to_the_end(self) -> "Observations":
         """Return the rows with their spell's outcome, although later rows may have taken over."""
         if SPELL_DURATION not in self.batch.schema.names:
@@ -102,6 +108,21 @@ class Observations:
         return self.replaced(
             duration=self.batch[SPELL_DURATION], event=self.column(SPELL_EVENT) > 0
         )
+
+    def as_known(self, ago: float) -> "Observations":
+        """Return the rows and their outcomes as they stood some time before the as-of date."""
+        known = self.where(self.censor_time - ago > self.entry)
+        cut = known.censor_time - np.float32(ago)
+        columns = {
+            CENSOR_TIME: cut,
+            DURATION: np.minimum(known.duration, cut),
+            EVENT: known.event & (known.duration <= cut),
+        }
+        if SPELL_DURATION in self.batch.schema.names:
+            duration = known.column(SPELL_DURATION)
+            columns[SPELL_DURATION] = np.minimum(duration, cut)
+            columns[SPELL_EVENT] = known.column(SPELL_EVENT) * (duration <= cut)
+        return known.replaced(**columns)
 
     def labels(self, intervals: Sequence[float]) -> Floats:
         """Return the `[survival | failure]` labels, shape (rows, 2 * intervals)."""
@@ -135,7 +156,8 @@ class Observations:
 
     def outcomes(self, *others: str) -> "Observations":
         """Return only the outcome columns and any `others`, without ids and features."""
-        names = *others, ENTRY, DURATION, EVENT, CENSOR_TIME, SCHEDULED_END, WEIGHT, *SPELL_KEYS
+        names = *others, ENTRY, DURATION, EVENT, CENSOR_TIME, WEIGHT, *SPELL_KEYS
+        names += SCHEDULED_END, SINCE_TRAINING
         return Observations(self.batch.select([n for n in names if n in self.batch.schema.names]))
 
     def where(self, mask: Bools) -> "Observations":

@@ -9,16 +9,24 @@ import pyarrow as pa
 from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import SCHEDULED_END, Schema
+from churncore.outcomes.schema import SCHEDULED_END
 from churncore.parsing.dates import day_of
 from churncore.spells.episodes import Standing
 from churncore.survival.curves import Curves, Remaining, bucket_names
+from churncore.survival.looking_ahead import look_ahead
 
 
-def from_now(curves: Curves, active: Observations, schema: Schema) -> Remaining:
-    """Condition active customers' curves on their tenure. A scheduled end is taken as certain."""
-    known_ahead = schema.known_ahead if SCHEDULED_END in active.batch.schema.names else ()
-    return Remaining.after(curves, active.duration, active.days_to_scheduled_end, known_ahead)
+def from_now(curves: Curves, active: Observations, manifest: Manifest) -> Remaining:
+    """Return active customers' curves from today on. A scheduled end is taken as certain."""
+    known_ahead = manifest.table.known_ahead if SCHEDULED_END in active.batch.schema.names else ()
+    return look_ahead(
+        curves,
+        active.duration,
+        manifest,
+        -active.since_training,
+        active.days_to_scheduled_end,
+        known_ahead,
+    )
 
 
 def scheduled_ends(customers: Observations, as_of: date) -> pa.Array:

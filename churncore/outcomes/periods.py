@@ -13,9 +13,10 @@ from churncore.config import Periods
 from churncore.errors import ChurncastError
 from churncore.feature_sources.table import TableFeatures
 from churncore.io.tables.parts import Part
-from churncore.outcomes.definition import Outcomes
+from churncore.outcomes.definition import Outcomes, Timeline
 from churncore.outcomes.departure import Departure
 from churncore.outcomes.kinds import Seams
+from churncore.outcomes.period_counts import first_hole, last_whole_period, period_before_a_collapse
 from churncore.outcomes.schema import Schema
 from churncore.parsing.cells import MEND_THE_ROW, CellReader
 from churncore.parsing.dates import date_of, day_of
@@ -25,7 +26,6 @@ from churncore.spells.episodes import Episodes, JoinedRows, Service, ServiceRows
 from churncore.splits.by_customer import SplitByCustomer
 
 _A_MONDAY = 4  # days since 1970
-_LEAST_OF_A_WHOLE_PERIOD, _FEWEST_ROWS_COMPARED = 0.7, 30
 _FEW_ROWS = 200
 
 
@@ -70,6 +70,14 @@ class LastActivePeriod(Departure):
     def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:
         return join_dated_rows(rows, self._rule, labelled)
 
+    def timeline(self) -> Timeline:
+        rule = self._rule
+        # An event flag settles a period's outcome, so that period's events must not predict it.
+        lag = rule.now - self._last
+        return Timeline(
+            rule.now, rule.followed_until, -np.inf, lambda days: self._period_of(days) + lag
+        )
+
     def dated(
         self, profile: TableProfile, part: Part, as_of: date | None
     ) -> tuple[Schema, list[str]]:
@@ -81,20 +89,36 @@ class LastActivePeriod(Departure):
             )
         days = np.array(sorted(counts))
         schema = self.schema.with_outcome(unit=self._columns.unit or _unit_of(days, part))
+        periods = LastActivePeriod(schema)._period_of(days).astype(int)
+        periods -= periods[0]
+        rows = np.bincount(periods, [counts[day] for day in days]).astype(float)
+
+        def date_in(period: int) -> date:
+            return date_of(int(days[periods <= period][-1]))
+
+        if hole := first_hole(rows, self._columns.grace):
+            raise ChurncastError(
+                f"{part.file}: most rows are missing for {hole[1]} period(s) after "
+                f"{date_in(hole[0] - 1)}, so nearly everyone would leave and come back.\n"
+                f"Add those rows, or set data.periods.grace to {hole[1]}."
+            )
         if as_of:
             return schema.with_outcome(as_of=as_of), []
-        periods = LastActivePeriod(schema)._period_of(days).astype(int)
-        rows = np.bincount(periods - periods[0], [counts[day] for day in days])
-        usual = np.median(rows[rows > 0][-4:])
-        is_whole = (rows >= _LEAST_OF_A_WHOLE_PERIOD * usual) | (usual < _FEWEST_ROWS_COMPARED)
-        as_of = date_of(int(days[periods - periods[0] <= np.flatnonzero(is_whole)[-1]][-1]))
+        last, peak = last_whole_period(rows), period_before_a_collapse(rows)
+        if peak is not None and peak < last:
+            raise ChurncastError(
+                f"{part.file}: its rows fall off after {date_in(peak)}, so what follows may be "
+                "unfinished, or contracted and still to come.\nSet data.periods.as_of (or --as-of) "
+                "to the last whole period that has passed."
+            )
+        as_of = date_in(last)
         if self.schema.as_of and profile.rows < _FEW_ROWS:  # They may all be a leaver's.
             as_of = max(as_of, self.schema.as_of)
         note = (
             f"The periods after {as_of} have far fewer rows, so they are taken to be unfinished. "
             "If they are whole, set data.periods.as_of (or --as-of)."
         )
-        return schema.with_outcome(as_of=as_of), [] if is_whole[-1] else [note]
+        return schema.with_outcome(as_of=as_of), [] if last == len(rows) - 1 else [note]
 
     @property
     def _columns(self) -> Periods:
@@ -129,7 +153,7 @@ class LastActivePeriod(Departure):
 class PeriodFeatures(TableFeatures):
     """Gives one row for each customer, with the columns of their latest active period."""
 
-    row_for_row = False
+    row_for_row = are_columns = False
 
 
 def _unit_of(days: np.ndarray, part: Part) -> str:

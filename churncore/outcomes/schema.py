@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from churncore.config import Columns, DecimalMark, Transactions
 from churncore.config.section import unless_unset
-from churncore.outcomes.kinds import seams_of
+from churncore.outcomes.kinds import Seams, seams_of
 from churncore.parsing.units import days_in
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 # The keys that observations and TFRecords have besides those of the features.
 ID, ENTRY, DURATION, EVENT, CENSOR_TIME = "id", "entry", "duration", "event", "censor_time"
 LABELS = "labels"
-# Only observations for scoring have this key. The underscore keeps it apart from any feature's.
-SCHEDULED_END = "_scheduled_end"
+# Only observations for scoring have these keys. The underscore keeps them apart from any feature's.
+SCHEDULED_END, SINCE_TRAINING = "_scheduled_end", "_since_training"
 WEIGHT = "_weight"
 # Observations and records have these where customers have several rows. `Episodes` describes them.
 STANDING, UNTIL, LABELLED_UNTIL, SPELL_DURATION, SPELL_EVENT = SPELL_KEYS = (
@@ -33,6 +33,8 @@ STANDING, UNTIL, LABELLED_UNTIL, SPELL_DURATION, SPELL_EVENT = SPELL_KEYS = (
     "_spell_duration",
     "_spell_event",
 )
+# Observations to be scored by a model of snapshots have these.
+TENURE, AT_START = "_tenure", "_at start {}"
 
 Kind = Literal["number", "category"]
 
@@ -78,6 +80,38 @@ class Copies(Stored):
     """Whether they go to the splits one by one, as separate customers."""
 
 
+class EventColumns(Stored):
+    """The columns of one table of events that features are built from."""
+
+    name: str
+    """The table's name under `data.events`."""
+    numbers: list[str]
+    categories: dict[str, list[str]]
+    """For each column of categories, the values that get features of their own."""
+    dates: list[str]
+    """Second dates, such as when an invoice was paid."""
+    measured_by: str | None = None
+    """For a table in long form: the category that says what its numbers measure."""
+    first_time: float | None = None
+    """When the table begins, if it has dates. Nothing is known of anyone before that."""
+
+
+class SnapshotPlan(Stored):
+    """How customers are seen on past dates, where a model has tables of events."""
+
+    step: float
+    """The time between a customer's snapshots, in the table's unit."""
+    windows: list[float]
+    """How far features look back, from the shortest to the longest."""
+    cycles: dict[str, float]
+    """The lengths of the billing cycles that may matter, by name."""
+    tables: list[EventColumns]
+    share: float = 1
+    """The share of the snapshots that training takes, where all would be too many."""
+    derived: list[str] = []
+    """The names of the features that are built, and so are no columns of the input."""
+
+
 class Schema(Stored):
     """How to read a table: the config's columns, plus all that was inferred from the data."""
 
@@ -93,6 +127,8 @@ class Schema(Stored):
     """Set if ids repeat in the training table: `histories` if many rows continue another."""
     copies: Copies | None = unless_unset()
     """Set if the table has a `weight` column."""
+    snapshots: SnapshotPlan | None = unless_unset()
+    """Set if there are tables of events. Curves then start at a snapshot, and not at tenure 0."""
 
     @property
     def kind(self) -> str:
@@ -102,17 +138,27 @@ class Schema(Stored):
     @property
     def churn(self) -> "ChurnDefinition":
         """The definition of churn for this kind of input."""
-        return seams_of(self.kind).churn(self)
+        return self._seams.churn(self)
 
     @property
     def feature_source(self) -> "FeatureSource":
         """The feature source, which turns this kind of input into rows of features."""
-        return seams_of(self.kind).feature_source(self)
+        return self._seams.feature_source(self)
 
     @property
     def split_policy(self) -> "SplitPolicy":
         """The policy that assigns this kind of input's rows to training, validation and test."""
-        return seams_of(self.kind).split_policy(self)
+        return self._seams.split_policy(self)
+
+    @property
+    def _seams(self) -> Seams:
+        return seams_of("snapshots" if self.snapshots else self.kind)
+
+    def without_snapshots(self) -> "Schema":
+        """Return the schema of the table of customers alone, without the derived features."""
+        derived = set(self.snapshots.derived if self.snapshots else ())
+        features = [feature for feature in self.features if feature.name not in derived]
+        return self.model_copy(update={"features": features, "snapshots": None})
 
     @property
     def feature_set(self) -> FeatureSet:

@@ -13,18 +13,18 @@ from churncore.artifacts.manifest import Manifest
 from churncore.config import Subscriptions
 from churncore.feature_sources.table import TableFeatures
 from churncore.io.tables.parts import Part
-from churncore.outcomes.definition import Outcomes
+from churncore.outcomes.definition import Outcomes, Timeline
 from churncore.outcomes.departure import Departure, status_of
 from churncore.outcomes.future_ends import hindsight_note, lacks_scheduled_ends, term_ends_note
 from churncore.outcomes.kinds import Seams
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.output_columns import scheduled_ends
 from churncore.outcomes.schema import SCHEDULED_END, Schema
-from churncore.parsing.as_of import default_as_of
+from churncore.parsing.as_of import default_as_of, refuse_renewals_billed_ahead
 from churncore.parsing.cells import MEND_THE_ROW, CellReader
-from churncore.parsing.dates import day_of
+from churncore.parsing.dates import date_of, day_of
 from churncore.parsing.flags import is_set
-from churncore.parsing.profile import TableProfile, all_end_days
+from churncore.parsing.profile import TableProfile, all_end_days, start_days
 from churncore.spells.dated_rows import JoinRule, join_dated_rows
 from churncore.spells.episodes import Episodes, JoinedRows, Service, ServiceRows, Status, is_joined
 from churncore.splits.by_customer import SplitByCustomer
@@ -90,14 +90,20 @@ class EndDate(Departure):
     def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:
         return join_dated_rows(rows, self._rule, labelled)
 
+    def timeline(self) -> Timeline:
+        rule, since = self._rule, self._columns.observed_from
+        observed_from = day_of(since) if isinstance(since, date) else -np.inf
+        return Timeline(rule.now, rule.followed_until, observed_from, np.asarray)
+
     def dated(
         self, profile: TableProfile, part: Part, as_of: date | None
     ) -> tuple[Schema, list[str]]:
         schema, columns, notes = self.schema, self._columns, list[str]()
         # Where all rows have an end and renew each other, ends say how far customers have paid.
-        all_end = all_end_days(profile, schema.columns).total() >= _NEARLY_ALL * profile.kept
+        ends = all_end_days(profile, schema.columns)
         renews = profile.ids.has_repeated or schema.joined == "histories"
-        if all_end and renews and not columns.active and "observed_from" not in columns.columns:
+        renews &= ends.total() >= _NEARLY_ALL * profile.kept
+        if renews := renews and not columns.active and "observed_from" not in columns.columns:
             profile = replace(profile, left_on=Counter())
             schema = schema.with_outcome(
                 grace=_USUAL_GRACE if columns.grace is None else columns.grace,
@@ -105,6 +111,8 @@ class EndDate(Departure):
             )
         if as_of is None:
             as_of, notes = default_as_of(profile, schema.columns, part, schema.as_of)
+            if renews and (starts := start_days(profile, schema.columns)):
+                refuse_renewals_billed_ahead(starts, ends, min(as_of, date_of(max(starts))), part)
         return schema.with_outcome(as_of=as_of), notes
 
     def with_future_ends(self, profile: TableProfile) -> tuple[Schema, list[str]]:

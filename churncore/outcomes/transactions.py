@@ -46,6 +46,7 @@ class Inactivity(ChurnDefinition):
     tenure_column = None
     risk_sign = 1
     has_lifetime = False
+    event_is_departure = False
 
     def read(self, cells: CellReader, labelled: bool) -> Outcomes:
         return DurationAndFlag(self.schema).read(cells, labelled)
@@ -77,12 +78,17 @@ class Inactivity(ChurnDefinition):
         return (lost * (wait <= end) for end in ends[ends < self._window + ends[1]])
 
     def prediction_columns(
-        self, curves: Curves, customers: Observations, scored: Bools, manifest: Manifest
+        self,
+        curves: Curves,
+        customers: Observations,
+        scored: Bools,
+        manifest: Manifest,
+        start_curves: Curves,
     ) -> dict[str, pa.Array]:
         columns = {RECENCY: customers.batch[RECENCY].cast(pa.int32())}
         if SPEND in customers.batch.schema.names:
             columns[SPEND] = customers.batch[SPEND]
-        ahead = from_now(curves, customers.outcomes().where(scored), self.schema)
+        ahead = from_now(curves, customers.outcomes().where(scored), manifest)
         for horizon in manifest.horizons:
             columns[f"churn_{horizon:g}"] = number_column(self.churn_within(ahead, horizon), scored)
         logs = [curves.log_survival(edge) for edge in manifest.buckets]

@@ -27,6 +27,7 @@ _FURTHEST_AHEAD, _MOST_AHEAD = 400, 0.15  # days, and a share of all dates
 _DAYS_OF_THE_USUAL_RATE, _FEWEST_DAYS_COMPARED = 90, 70
 # Dates have stopped, or thinned out, at these shares of the count in the quietest earlier period.
 _STOPPED, _THINNED = 0.1, 0.4
+_FEW_RENEWED = 0.6
 _SURE = 6.0  # a log-likelihood ratio
 _ERRORS_OF_A_CHANGE, _LEAST_CHANGE = 2.5, 0.35  # standard errors of a Poisson count
 
@@ -155,6 +156,33 @@ def default_as_of(
         f"data.{kind}.as_of (or --as-of)."
     )
     return date_of(day), [note]
+
+
+def refuse_renewals_billed_ahead(
+    starts: Counter[int], ends: Counter[int], as_of: date, part: Part
+) -> None:
+    """Stop if the last weeks' periods are renewed far less often than earlier ones.
+
+    Where some renewals are billed ahead, the latest start lies in the future, and everyone else
+    whose period ends before it would seem to have left.
+    """
+    first, last = min([*starts, *ends]), max([*starts, *ends])
+    started, ended = (_DailyCounts.of(counts, first, last) for counts in (starts, ends))
+    today = day_of(as_of) - first
+    cuts = np.arange(max(today - _FURTHEST_AHEAD, _DAYS_OF_THE_USUAL_RATE), today - 2)
+    if not len(cuts):
+        return
+    found, due = (daily.after(cuts) - daily.after(today) for daily in (started, ended))
+    renewed = np.minimum(started.usual_rate(cuts) / np.maximum(ended.usual_rate(cuts), 1e-9), 1)
+    evidence = _evidence_of_a_fall(found, renewed * due)
+    best = int(np.argmax(evidence))
+    if evidence[best] >= 2 * _SURE and found[best] <= _FEW_RENEWED * renewed[best] * due[best]:
+        raise ChurncastError(
+            f"{part.file}: after {date_of(first + int(cuts[best]))}, {due[best]:,} rows end and "
+            f"only {found[best]:,} start, up to {as_of}. Those may be renewals that were billed "
+            "ahead.\nSet data.subscriptions.as_of (or --as-of) to the day on which the data was "
+            "taken."
+        )
 
 
 def _without_paid_ahead(ends: Counter[int], latest_start: int) -> Counter[int]:

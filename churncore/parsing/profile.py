@@ -92,20 +92,20 @@ def profile_rows(rows: Rows, columns: Columns | None, maybe_numbers: Sequence[st
         for name in columns.outcome.date_columns
         if name in cells
     }
-    dates, left_on = {name: _distinct(days[name]) for name in days}, Counter[str]()
+    dates, left_on = {name: count_cells(days[name]) for name in days}, Counter[str]()
     if (outcome := columns.subscriptions) and outcome.end in days:
         left_on = dates[outcome.end]
         if profile.left_out and outcome.start in cells:
             starts = rows.cells[outcome.start].filter(rows.marks[LEFT_OUT])
-            profile = replace(profile, left_out_starts=_distinct(without_time(starts)))
+            profile = replace(profile, left_out_starts=count_cells(without_time(starts)))
         if outcome.active in cells:
             words = columns.left_values, columns.active_values
             is_active = parse_left(cells[outcome.active], False, *words).values == 0
-            left_on = _distinct(days[outcome.end].filter(~is_active))
+            left_on = count_cells(days[outcome.end].filter(~is_active))
         if outcome.notice in cells and outcome.paid_until in days:
             is_open = ~is_set(days[outcome.end])
             scheduled = days[outcome.paid_until].filter(is_open & is_set(cells[outcome.notice]))
-            dates[outcome.end] = dates[outcome.end] + _distinct(scheduled)
+            dates[outcome.end] = dates[outcome.end] + count_cells(scheduled)
     return replace(profile, shapes=shapes, dates=dates, left_on=left_on)
 
 
@@ -171,26 +171,26 @@ def decimal_marks(
 
 def start_days(profile: TableProfile, columns: Columns) -> Counter[int]:
     """Count the customers who started on each day since 1970, or a transaction log's rows."""
-    return _days(profile.dates.get(columns.outcome.date_columns[0], {}), columns.date_format)
+    return count_days(profile.dates.get(columns.outcome.date_columns[0], {}), columns.date_format)
 
 
 def left_out_start_days(profile: TableProfile, columns: Columns) -> Counter[int]:
     """Count the starts on each day among the rows that `data.where` leaves out."""
-    return _days(profile.left_out_starts, columns.date_format)
+    return count_days(profile.left_out_starts, columns.date_format)
 
 
 def end_days(profile: TableProfile, columns: Columns) -> Counter[int]:
     """Count the customers who left on each day since 1970, ignoring those marked as active."""
-    return _days(profile.left_on, columns.date_format)
+    return count_days(profile.left_on, columns.date_format)
 
 
 def all_end_days(profile: TableProfile, columns: Columns) -> Counter[int]:
     """Count the end dates on each day since 1970, including those of active customers."""
     name = columns.outcome.columns.get("end", "")
-    return _days(profile.dates.get(name, {}), columns.date_format)
+    return count_days(profile.dates.get(name, {}), columns.date_format)
 
 
-def _days(texts: Mapping[str, int], date_format: str | None) -> Counter[int]:
+def count_days(texts: Mapping[str, int], date_format: str | None) -> Counter[int]:
     """Turn counts by date text into counts by day, skipping missing and unreadable dates."""
     days: Counter[int] = Counter()
     for text, count in texts.items():
@@ -199,7 +199,8 @@ def _days(texts: Mapping[str, int], date_format: str | None) -> Counter[int]:
     return days
 
 
-def _distinct(column: pa.Array) -> Counter[str]:
+def count_cells(column: pa.Array) -> Counter[str]:
+    """Count each distinct cell of a column, as text."""
     values, counts = pc.value_counts(column).flatten()
     return Counter(dict(zip(as_text(values).to_pylist(), counts.to_pylist(), strict=True)))
 

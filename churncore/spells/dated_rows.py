@@ -25,6 +25,7 @@ _REACH_BITS = _TIME_BITS + _STATUS_BITS
 _ZERO, _OPEN = 1 << 16, (1 << _TIME_BITS) - 1
 # Shares of the rows, from which a table is taken to hold several exports of the same customers.
 _MANY_COPIES, _MANY_IN_TWO_FILES = 0.1, 0.25
+_DAYS_BETWEEN_EXPORTS, _FEW_WITHOUT = 31, 0.25
 _FAR_MORE = 50
 
 
@@ -121,13 +122,12 @@ def _sort(table: ServiceRows, rule: JoinRule) -> tuple[_Sorted, Ints]:
 
     order, is_copy = sort()
     in_two_files = ~is_first(begins[order]) & is_first(table.files[order])
-    if (
-        rule.has_snapshots
-        or is_copy.mean() >= _MANY_COPIES
-        or in_two_files.mean() >= _MANY_IN_TWO_FILES
-    ):
-        reach[order] = _closed_by_a_later_export(begins[order], reach[order])
-        order, is_copy = sort()
+    are_exports = rule.has_snapshots or in_two_files.mean() >= _MANY_IN_TWO_FILES
+    if are_exports or is_copy.mean() >= _MANY_COPIES:
+        closed = _closed_by_a_later_export(begins[order], reach[order])
+        if are_exports or _leavers_were_open(begins[order], reach[order], closed):
+            reach[order] = closed
+            order, is_copy = sort()
     rows = order[~is_copy]
     duplicates = np.stack([order[is_copy], rows[np.cumsum(~is_copy)[is_copy] - 1]])
     return _Sorted(rows, table.customers[rows], start[rows], reach[rows]), duplicates
@@ -141,6 +141,22 @@ def _closed_by_a_later_export(begins: Ints, reach: Ints) -> Ints:
     latest = np.maximum.reduceat(np.where(is_open, -1, reach), np.flatnonzero(firsts))
     closed = latest[np.cumsum(firsts) - 1]
     return np.where(is_open & (closed >= 0), closed, reach)
+
+
+def _leavers_were_open(begins: Ints, reach: Ints, closed: Ints) -> bool:
+    """Whether a table with copies holds several exports, and not add-ons beside an open plan.
+
+    In the first case, everyone who started before the first export and left after it has an open
+    row too. `closed` is the result of `_closed_by_a_later_export`.
+    """
+    changed, end = closed != reach, reach >> _STATUS_BITS
+    if not changed.any():
+        return False
+    early, middle = np.quantile(closed[changed] >> _STATUS_BITS, [0.1, 0.5])
+    started_early = begins & _OPEN <= early - _DAYS_BETWEEN_EXPORTS
+    leavers = np.unique(begins[~changed & (end != _OPEN) & (end >= middle) & started_early])
+    without = np.isin(leavers, begins[changed], invert=True).sum()
+    return bool(without <= max(_FEW_WITHOUT * len(leavers), 2))
 
 
 def _find_spells(ordered: _Sorted, grace: int) -> tuple[Ints, Ints, Ints]:

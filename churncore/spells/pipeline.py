@@ -18,9 +18,18 @@ import pyarrow.compute as pc
 from churncore.arrays import Floats, Ints
 from churncore.config import Columns
 from churncore.console import progress
+from churncore.events.event_shards import (
+    EventShards,
+    ShardEvents,
+    account_for_events,
+    merge_event_shards,
+    partition_events,
+)
+from churncore.events.event_tables import EventTable, numbered_parts
 from churncore.execution.flow import Flow
 from churncore.execution.parallel import ordered_map
-from churncore.io.tables.parts import Part, Rows
+from churncore.io import storage
+from churncore.io.tables.parts import Part, Rows, batch_rows
 from churncore.io.tables.shards import (
     SALT,
     Shard,
@@ -48,6 +57,7 @@ from churncore.spells.episodes import (
     Status,
     codes_of,
 )
+from churncore.spells.snapshot_rows import take_snapshots
 from churncore.splits.id_hashing import hash_ids
 
 _IS_JOINED = "is joined"
@@ -69,6 +79,13 @@ class JoinTask:
     """The columns whose change starts a new episode. Default: every row is one."""
     current_only: bool = False
     """Whether to give only each customer's current row."""
+    events: list[EventTable] = field(default_factory=list)
+    """The tables that snapshots are built from, if the schema has any."""
+
+    @property
+    def shards(self) -> int:
+        """How many shards the rows and their events need."""
+        return shard_count(self.rows + sum(table.rows for table in self.events))
 
 
 @dataclass(frozen=True)
@@ -100,6 +117,9 @@ class SpellTable:
 
     parts: list[Part]
     counts: SpellCounts | None
+    copies: list[Part]
+    """The table as it was, in a form that is quick to read again."""
+    notes: list[str] = field(default_factory=list)
 
     def profile(self, of_rows: TableProfile, columns: Columns) -> TableProfile:
         """Return the profile of a table of subscriptions as if it had a row for each spell."""
@@ -122,6 +142,9 @@ class _Progress:
     episodes: dict[tuple[int, int], Shard] = field(default_factory=dict)
     """By the number of the part, and then of the shard."""
     counts: SpellCounts = field(default_factory=SpellCounts)
+    event_counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    features: tuple[str, ...] = ()
+    """The names of the columns that snapshots add."""
 
     def __add__(self, other: "_Progress") -> "_Progress":
         return _Progress(
@@ -129,11 +152,13 @@ class _Progress:
             merged_shards(self.shards, other.shards),
             self.episodes | other.episodes,
             self.counts + other.counts,
+            self.event_counts + other.event_counts,
+            self.features or other.features,
         )
 
     @property
-    def groups(self) -> list[list[Shard]]:
-        return in_groups(self.shards) or [[]]
+    def groups(self) -> list[list[tuple[int, Shard]]]:
+        return in_groups({number: (number, shard) for number, shard in self.shards.items()}) or [[]]
 
     @property
     def batches(self) -> dict[int, int]:
@@ -151,27 +176,40 @@ class _WithEpisodes(Part):
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
         streams = [read_spilled(shard) for shard in self.episodes]
-        for rows in self.copy.read(columns):
-            found = [next(stream) for stream in streams]
+        own = [name for name in columns if name in self.copy.schema.names]
+        derived = set(self.schema.names) - set(self.copy.schema.names)
+        for rows in self.copy.read(own):
             # A row that could not be joined stays, so that it is rejected and counted as usual.
             alone = np.flatnonzero(~rows.marks[_IS_JOINED] & (not self.current_only))
             nothing = np.full(len(alone), np.nan)
-            blank = Episodes.of_single_rows(
-                Service(nothing, nothing, np.zeros(len(alone), np.int8), nothing)
-            )
-            values = {"row": alone, **blank._asdict()}
-            marks = {
-                name: np.concatenate([own, *(np.asarray(batch[name]) for batch in found)])
-                for name, own in values.items()
-            }
-            order = np.argsort(marks["row"], kind="stable")
-            marks = {name: column[order] for name, column in marks.items()}
-            picked = replace(rows, cells=rows.cells.select(columns)).take(marks.pop("row"))
-            yield replace(picked, marks={**picked.marks, **marks})
+            blank = Service(nothing, nothing, np.zeros(len(alone), np.int8), nothing)
+            unjoined = {"row": alone.astype(np.int32), **Episodes.of_single_rows(blank)._asdict()}
+            tables = [pa.table(unjoined), *(pa.table(next(stream)) for stream in streams)]
+            found = pa.concat_tables(tables, promote_options="permissive").sort_by("row")
+            rows = replace(rows, cells=rows.cells.select(own or rows.cells.schema.names[:1]))
+            for batch in found.combine_chunks().to_batches(batch_rows(len(columns) or 1)):
+                yield _with_episodes(rows, batch, derived, columns)
+
+
+def _with_episodes(
+    rows: Rows, batch: pa.RecordBatch, derived: set[str], columns: list[str]
+) -> Rows:
+    """Return the rows that a batch of episodes points to, with its marks and its features."""
+    names = batch.schema.names
+    picked = rows.take(np.asarray(batch["row"]))
+    cells = dict(zip(picked.cells.schema.names, picked.cells.columns, strict=True))
+    for name in derived.intersection(columns):
+        cells[name] = batch[name] if name in names else pa.nulls(len(batch), pa.float32())
+    marks = {name: np.asarray(batch[name]) for name in names[1:] if name not in derived}
+    return replace(picked, cells=pa.record_batch(cells), marks={**picked.marks, **marks})
 
 
 def join_spells(
-    flow: Flow, parts: list[Part], task: JoinTask | None, folder: str | None
+    flow: Flow,
+    parts: list[Part],
+    task: JoinTask | None,
+    folder: str | None,
+    with_events: bool = False,
 ) -> SpellTable:
     """Join each customer's rows into spells.
 
@@ -180,11 +218,31 @@ def join_spells(
         parts: The table, as its workers read it.
         task: What to do, or None if no customer has several rows. Nothing is read then.
         folder: The staging folder for the copy and the shards, or None to keep them in memory.
+        with_events: Whether the task has events, which on Beam cannot be read off it yet.
     """
+    events: dict[str, EventShards] = {}
+    if with_events:
+        flow = flow.named("Snapshots")
+        folder = flow.call("Folder", _subfolder, folder)
+        listed = flow.call("List the events", numbered_parts, flow.field(task, "events"))
+        events = flow.gather(
+            "Sort events", _partition_events, merge_event_shards, listed, task, folder
+        )
     copied = flow.gather("Sort rows by customer", _partition, _merge, parts, task, folder)
     groups, batches = flow.field(copied, "groups"), flow.field(copied, "batches")
-    joined = flow.gather("Join spells", _join_shards, _merge, groups, batches, task, folder)
-    return flow.call("Mark the rows", _table, joined, copied, task)
+    joined = flow.gather("Join spells", _join_shards, _merge, groups, batches, events, task, folder)
+    return flow.call("Mark the rows", _table, joined, copied, events, task)
+
+
+def _subfolder(folder: str | None) -> str | None:
+    return folder and storage.join(folder, "snapshots")
+
+
+def _partition_events(
+    index: int, numbered: tuple[int, Part], task: JoinTask, folder: str | None
+) -> dict[str, EventShards]:
+    table = task.events[numbered[0]]
+    return partition_events(index, numbered[1], table, task.schema, task.shards, folder)
 
 
 def _merge(results: Iterable[_Progress]) -> _Progress:
@@ -194,7 +252,7 @@ def _merge(results: Iterable[_Progress]) -> _Progress:
 def _partition(index: int, part: Part, task: JoinTask | None, folder: str | None) -> _Progress:
     if task is None:
         return _Progress({index: part})
-    schema, count = task.schema, shard_count(task.rows)
+    schema, count = task.schema, task.shards
     names = task.names or [name for name in part.schema.names if not part.is_nested(name)]
     wanted = list(filter(part.find, schema.names))
 
@@ -257,9 +315,10 @@ def _row_hashes(columns: list[pa.Array], rows: int) -> Ints:
 
 
 def _join_shards(
-    group: int,
-    shards: list[Shard],
+    _: int,
+    shards: list[tuple[int, Shard]],
     batches: dict[int, int],
+    events: dict[str, EventShards],
     task: JoinTask | None,
     folder: str | None,
 ) -> _Progress:
@@ -267,30 +326,39 @@ def _join_shards(
         return _Progress()
 
     def join(numbered: tuple[int, Shard]) -> _Progress:
-        table = pa.Table.from_batches(read_spilled(numbered[1]))
+        number, table = numbered[0], pa.Table.from_batches(read_spilled(numbered[1]))
         column = {name: np.asarray(table[name]) for name in table.column_names}
         service = Service(*(column[name] for name in Service._fields))
         rows = ServiceRows(
             service, codes_of(column["customer"]), column["features"], column["file"]
         )
         joined = task.schema.churn.join(rows, task.labelled)
+        found, added = _Progress(counts=_counts(joined, len(table))), {}
+        if task.events:
+            own = {name: tables.shards.get(number, []) for name, tables in events.items()}
+            customers = np.asarray(pa.array(column["customer"]).unique())
+            loaded = ShardEvents(own, customers, [one.columns for one in task.events])
+            taken = take_snapshots(
+                joined, rows, column["customer"], loaded, task.schema, task.labelled
+            )
+            joined, added = taken.joined, taken.features | taken.marks
+            found = replace(found, event_counts=loaded.counts, features=tuple(taken.features))
         is_wanted = (joined.episodes.standing == Standing.CURRENT) | (not task.current_only)
         part, batch, row = (column[name][joined.rows] for name in ("part", "batch", "row"))
         keys = part.astype(np.int64) << 32 | batch
         order = np.flatnonzero(is_wanted)[np.argsort(keys[is_wanted], kind="stable")]
-        episodes = pa.record_batch({"row": row, **joined.episodes._asdict()}).take(order)
-        number = 1000 * group + numbered[0]
+        episodes = pa.record_batch({"row": row, **joined.episodes._asdict(), **added}).take(order)
         with ShardWriter(folder, "episodes", number) as writer:
-            for index in np.unique(part).tolist():
+            for index in np.unique(column["part"]).tolist():
                 edges = np.searchsorted(keys[order], index << 32 | np.arange(batches[index] + 1))
                 for first, end in pairwise(edges):
                     writer.write(index, episodes[first:end])
         advance(len(table), "")
         written = {(index, number): shard for index, shard in writer.shards.items()}
-        return _Progress(episodes=written, counts=_counts(joined, len(table)))
+        return replace(found, episodes=written)
 
     with progress("Joining spells", task.rows, "rows") as advance:
-        return _merge(ordered_map(join, enumerate(shards)))
+        return _merge(ordered_map(join, shards))
 
 
 def _counts(joined: JoinedRows, rows: int) -> SpellCounts:
@@ -310,15 +378,28 @@ def _counts(joined: JoinedRows, rows: int) -> SpellCounts:
     )
 
 
-def _table(joined: _Progress, copied: _Progress, task: JoinTask | None) -> SpellTable:
-    parts = sorted(copied.parts.items())
+def _table(
+    joined: _Progress, copied: _Progress, events: dict[str, EventShards], task: JoinTask | None
+) -> SpellTable:
+    copies = [part for _, part in sorted(copied.parts.items())]
     if task is None:
-        return SpellTable([part for _, part in parts], None)
-    episodes: dict[int, list[Shard]] = {index: [] for index, _ in parts}
+        return SpellTable(copies, None, copies)
+    episodes: dict[int, list[Shard]] = {index: [] for index in copied.parts}
     for (index, _), shard in sorted(joined.episodes.items(), key=lambda item: item[0]):
         episodes[index].append(shard)
+    derived = joined.features or (task.schema.snapshots.derived if task.schema.snapshots else ())
+    fields = [pa.field(name, pa.float32()) for name in derived]
     marked: list[Part] = [
-        _WithEpisodes(part.file, part.schema, part, episodes[index], task.current_only)
-        for index, part in parts
+        _WithEpisodes(
+            part.file, pa.schema([*part.schema, *fields]), part, episodes[index], task.current_only
+        )
+        for index, part in enumerate(copies)
     ]
-    return SpellTable(marked, joined.counts)
+    spells = joined.counts.starts.total()
+    notes = [
+        account_for_events(
+            table, events[table.columns.name].dropped, joined.event_counts, spells, task.schema
+        )
+        for table in task.events
+    ]
+    return SpellTable(marked, joined.counts, copies, notes)

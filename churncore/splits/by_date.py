@@ -1,7 +1,5 @@
 """The split by date: a transaction log's model is tested on later snapshots."""
 
-import numpy as np
-
 from churncore.arrays import Floats
 from churncore.config import Split
 from churncore.outcomes.observations import Observations
@@ -25,16 +23,12 @@ class SplitByDate(SplitPolicy):
         assert self.schema.as_of is not None
         snapshots = observations.where(rejected.usable)
         splits = split_of(id_hashes, split)[rejected.usable]
-        days_to_cut = snapshots.censor_time - (self.schema.as_of - split.out_of_time).days
-        censored = snapshots.replaced(
-            duration=np.minimum(snapshots.duration, days_to_cut),
-            event=snapshots.event & (snapshots.duration <= days_to_cut),
-            censor_time=days_to_cut,
-        )
-        has_whole_window = snapshots.censor_time >= self.schema.windows[0]
+        ago = self.schema.time_between(split.out_of_time, self.schema.as_of)
+        plan = self.schema.snapshots
+        has_whole_window = snapshots.censor_time >= (plan.step if plan else self.schema.windows[0])
         return {
-            "train": censored.where((days_to_cut > 0) & (splits == TRAIN)),
-            "validation": censored.where((days_to_cut > 0) & (splits == VALIDATION)),
-            "test": snapshots.where((days_to_cut <= 0) & has_whole_window),
+            "train": snapshots.where(splits == TRAIN).as_known(ago),
+            "validation": snapshots.where(splits == VALIDATION).as_known(ago),
+            "test": snapshots.where((snapshots.censor_time <= ago) & has_whole_window),
             "refit": snapshots,
         }

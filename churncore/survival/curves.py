@@ -1,5 +1,6 @@
 """Survival curves, and the churn probabilities, lifetimes and buckets computed from them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -77,6 +78,28 @@ class Curves:
 
 
 @dataclass(frozen=True)
+class RateFactors:
+    """Factors on the hazard rate, each for a band of time from now. The last band never ends."""
+
+    starts: Sequence[float]
+    """The start of each band, in increasing order from 0."""
+    factors: Floats
+    """The factors, shape (bands,) or (bands, customers)."""
+
+    def at(self, time: float) -> Floats:
+        """Return the factor that holds just after `time`."""
+        return np.asarray(self.factors[bisect_right(self.starts, time) - 1])
+
+    def since(self, time: float) -> "RateFactors":
+        """Return the same factors, with time counted from `time` ahead."""
+        first = bisect_right(self.starts, time) - 1
+        return RateFactors([max(s - time, 0) for s in self.starts[first:]], self.factors[first:])
+
+
+_UNCHANGED = RateFactors([0], np.ones(1))
+
+
+@dataclass(frozen=True)
 class Remaining:
     """Survival curves conditional on having stayed for a tenure t: S(t + h) / S(t)."""
 
@@ -88,6 +111,8 @@ class Remaining:
     """The days from now until each customer is known to leave, or NaN."""
     known_ahead: Sequence[float]
     """For each of the first `NOTICE_BANDS`, the share of its departures already scheduled."""
+    level: RateFactors | None = None
+    """The calendar level from now on, or None for a level of 1."""
 
     @classmethod
     def after(
@@ -96,6 +121,7 @@ class Remaining:
         tenure: Floats,
         scheduled_end: Floats | None = None,
         known_ahead: Sequence[float] = (),
+        level: RateFactors | None = None,
     ) -> "Remaining":
         """Condition each customer's curve on survival up to their tenure.
 
@@ -105,19 +131,29 @@ class Remaining:
             scheduled_end: The days until each customer is known to leave, or NaN.
             known_ahead: For each of the first `NOTICE_BANDS`, the share of its departures that is
                 already scheduled.
+            level: The calendar level from now on, which multiplies the hazard rates.
         """
-        return cls(curves, tenure, curves.log_survival(tenure), scheduled_end, known_ahead)
+        return cls(curves, tenure, curves.log_survival(tenure), scheduled_end, known_ahead, level)
+
+    def kept_through(self, time: float) -> "Remaining":
+        """Return the curves from `time` ahead, for customers who stay until then without notice."""
+        return Remaining.after(
+            self.curves, self.tenure + time, level=self.level and self.level.since(time)
+        )
 
     def log_survival(self, horizon: Floats | float) -> Floats:
         """Return the log of each customer's probability of staying for a further `horizon`."""
-        logs = self.curves.log_survival(self.tenure + horizon) - self.log_now
         # The curve counts every departure. Someone who has not given notice cannot be among those
         # that are already scheduled, or the total would count them twice.
-        at_lower = self.log_now
-        for share, (lower, upper) in zip(self.known_ahead, pairwise(NOTICE_BANDS), strict=False):
+        shares = np.array([*self.known_ahead, 0])
+        unscheduled = RateFactors(NOTICE_BANDS[: len(shares)], 1 - shares)
+        level = self.level or _UNCHANGED
+        logs, at_lower = np.zeros(len(self.tenure)), self.log_now
+        for lower, upper in pairwise([*sorted({*unscheduled.starts, *level.starts}), np.inf]):
             if np.any(np.greater(horizon, lower)):
                 at_upper = self.curves.log_survival(self.tenure + np.minimum(horizon, upper))
-                logs, at_lower = logs - share * (at_upper - at_lower), at_upper
+                logs += unscheduled.at(lower) * level.at(lower) * (at_upper - at_lower)
+                at_lower = at_upper
         logs = np.minimum(logs, 0)
         if (end := self.scheduled_end) is None:
             return logs
@@ -148,18 +184,22 @@ class Remaining:
         knots, logs = self.curves.knots, self.curves.logs
         tenure = self.tenure.astype(logs.dtype)
         area, surviving = np.zeros_like(tenure), np.ones_like(tenure)
-        reached = np.zeros_like(tenure)
-        for segment, (lower, upper) in enumerate(pairwise(knots.tolist())):
-            last = segment == len(knots) - 2
-            until = np.full_like(tenure, limit) if last else np.clip(upper - tenure, 0, limit)
-            span, reached = until - reached, until
-            # The floor keeps 0 / 0 away where the hazard is nil.
-            rate = (
-                np.maximum((logs[segment] - logs[segment + 1]) / (upper - lower), 1e-20) + discount
-            )
-            leaving = surviving * -np.expm1(-rate * span)
-            area += leaving / rate
-            surviving -= leaving
+        reached, level = np.zeros_like(tenure), self.level or _UNCHANGED
+        for start, end in pairwise([*level.starts, np.inf]):
+            if not np.any(np.greater(limit, start)):
+                break
+            stop = np.minimum(limit, end).astype(logs.dtype)
+            factor = level.at(start).astype(logs.dtype)
+            for segment, (lower, upper) in enumerate(pairwise(knots.tolist())):
+                ahead = np.inf if segment == len(knots) - 2 else upper - tenure
+                until = np.maximum(np.minimum(ahead, stop), reached)
+                span, reached = until - reached, until
+                fall = (logs[segment] - logs[segment + 1]) * (factor / (upper - lower))
+                # The floor keeps 0 / 0 away where the hazard is nil.
+                rate = np.maximum(fall, 1e-20) + discount
+                leaving = surviving * -np.expm1(-rate * span)
+                area += leaving / rate
+                surviving -= leaving
         return area
 
 

@@ -1,6 +1,6 @@
 """The `Predictor` interface: anything that turns customers' features into survival curves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -9,8 +9,10 @@ import numpy as np
 from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import Feature
+from churncore.outcomes.schema import Feature, Kind
 from churncore.survival.curves import Curves
+
+_KINDS: tuple[Kind, Kind] = "number", "category"
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,26 @@ class EncodedFeatures:
         matrix[:, index] = change(matrix[:, index])
         return replace(self, **{field: matrix})
 
-    def averaged(self, manifest: Manifest, feature: Feature) -> "EncodedFeatures":
-        """Return a copy in which every customer has the average value of one feature."""
-        values = manifest.statistics.categories.get(feature.key)
-        return self.changed(manifest, feature, lambda _: np.inf if values is None else len(values))
+    def take(self, rows: Ints) -> "EncodedFeatures":
+        """Return the customers at these indices."""
+        return EncodedFeatures(self.numbers[rows], self.codes[rows])
+
+    def average(self, manifest: Manifest) -> "EncodedFeatures":
+        """Return as many customers, each with the average value of every feature."""
+        sizes = [len(manifest.statistics.categories[k]) for k in manifest.table.keys("category")]
+        return EncodedFeatures(np.full_like(self.numbers, np.inf), np.full_like(self.codes, sizes))
+
+    def with_values_of(
+        self, other: "EncodedFeatures", manifest: Manifest, features: Sequence[Feature]
+    ) -> "EncodedFeatures":
+        """Return a copy in which some features have the values that they have in `other`."""
+        keys = {feature.key for feature in features}
+        numbers, codes = (
+            np.array([key in keys for key in manifest.table.keys(kind)], bool) for kind in _KINDS
+        )
+        return EncodedFeatures(
+            np.where(numbers, other.numbers, self.numbers), np.where(codes, other.codes, self.codes)
+        )
 
 
 class Predictor(Protocol):

@@ -36,6 +36,8 @@ class FeatureProblem:
     """Whether the evidence justifies dropping the feature. If not, it only gets a warning."""
     gives_outcome_away: bool = False
     """Whether the problem is that the feature's values identify the outcome."""
+    picks_leavers: bool = False
+    """Whether they identify those who left, and not those who stayed."""
 
 
 def enough_rows(outcome: Bools, id_hashes: Floats) -> Bools:
@@ -131,7 +133,9 @@ class LeakageScreen:
                     "almost without exception" if allowed <= _EXCEPTIONS else "with few exceptions"
                 )
                 who = f"{found:.0%} of those who {self._verbs[verb]}"
-                return FeatureProblem(f"its values pick out {who}, {ending}", certain, True)
+                return FeatureProblem(
+                    f"its values pick out {who}, {ending}", certain, True, verb == "left"
+                )
         return None
 
     def _follows(self, clock: str, values: Floats | None, groups: Ints) -> FeatureProblem | None:

@@ -90,7 +90,7 @@ def _candidate_features(
             columns.features is not None,
         )
         return keyed_features(kinds.items()), unusable
-    features = job.warm_start.table.features
+    features = job.warm_start.table.without_snapshots().features
     for feature in features:
         if part.find(feature.name) not in job.candidates:
             raise ChurncastError(

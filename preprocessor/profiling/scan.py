@@ -64,6 +64,8 @@ class PreprocessingJob:
     """For a table of snapshots: the log that they were taken from."""
     warm_start: Manifest | None = None
     """The manifest of the warm-start model, whose features and grid the records must have."""
+    events: dict[str, list[Part]] = field(default_factory=dict)
+    """The opened tables of `data.events`, by name."""
     also_sampled: Sequence[str] = ()
     """For a log: columns that are read only to check that it is one."""
 
@@ -134,7 +136,20 @@ class PreprocessingJob:
         data, project = config.data, config.cloud.project
         attributes = open_attributes(data.customers, data.id, project)
         job = cls.of(open_source(source, project), data.columns, config, attributes)
+        job = job.with_events(
+            {n: open_source(path, project) for n, path in data.event_sources.items()}
+        )
         return replace(job, warm_start=model_at(config.warm_start)[1]) if config.warm_start else job
+
+    def with_events(self, events: dict[str, list[Part]]) -> "PreprocessingJob":
+        """Return the job with its tables of events, once their named columns are seen to exist."""
+        for name, parts in events.items():
+            settings = self.columns.events[name]
+            for column in filter(
+                None, (settings.id or self.columns.id, settings.time, *settings.exclude)
+            ):
+                parts[0].require(column)
+        return replace(self, events=events)
 
     @property
     def first_part(self) -> Part:
@@ -205,7 +220,8 @@ def sample_episodes(_: int, part: Part, job: PreprocessingJob, task: JoinTask | 
         id_hashes = hash_ids(job.ids(joined), job.settings.seed)
         return ScanResult(TableProfile(len(rows)), _sample_of(joined, id_hashes, job))
 
-    return merge_scans(ordered_map(scan_batch, part.read(job.names) if task else ()))
+    derived = [n for n in part.schema.names if task and task.events and not job.first_part.find(n)]
+    return merge_scans(ordered_map(scan_batch, part.read([*job.names, *derived]) if task else ()))
 
 
 def _sample_of(rows: Rows, id_hashes: Floats, job: PreprocessingJob) -> Sample:

@@ -115,7 +115,9 @@ def _people_fields(counts: RecordCounts, plan: PreprocessingPlan) -> dict[str, A
         return {"events": events, "customers": customers, "active": active}
     people = counts.people
     return {
-        "events": round(people["departures"]) if plan.schema.copies else events,
+        "events": round(people["departures"])
+        if plan.schema.copies or plan.schema.snapshots
+        else events,
         "customers": round(people["customers"]),
         "active": round(people["active"]),
         "churn_rate": float(f"{people['departures'] / people['time']:.6g}")
@@ -155,7 +157,7 @@ def summarise(
         rows_read=source_log.rows if source_log else plan.rows_read,
         rows=record_counts.rows["refit"] or record_counts.rows.total(),
         log=source_log.counts if source_log else None,
-        tested_from=plan.job.settings.split.out_of_time if source_log else None,
+        tested_from=plan.job.settings.split.out_of_time if "refit" in shards else None,
         ends_in_hindsight=plan.ends_in_hindsight,
         dropped=dict(dropped.counts.most_common()),
         as_of=plan.schema.as_of,

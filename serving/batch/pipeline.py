@@ -79,7 +79,9 @@ def _relaunched(job: PredictionJob) -> PredictionJob:
 
 
 def _opened(job: PredictionJob) -> Source:
-    return Source.at(job.source, job.customers, job.manifest.table, job.destination.project)
+    return Source.at(
+        job.source, job.customers, job.manifest.table, job.destination.project, job.request.events
+    )
 
 
 def _record_groups(job: PredictionJob) -> list[list[str]]:

@@ -8,12 +8,27 @@ import pyarrow as pa
 import tensorflow as tf
 
 from churncore.artifacts.manifest import SplitName, Summary
-from churncore.artifacts.records import OUTCOME_FIELDS, SPELL_FIELDS, feature_fields, parsing_spec
+from churncore.artifacts.records import (
+    OUTCOME_FIELDS,
+    SPELL_FIELDS,
+    Field,
+    feature_fields,
+    parsing_spec,
+)
 from churncore.errors import ChurncastError
 from churncore.execution.parallel import ordered_map
 from churncore.io import storage
 from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import CENSOR_TIME, DURATION, ENTRY, EVENT, ID, Schema
+from churncore.outcomes.schema import (
+    CENSOR_TIME,
+    DURATION,
+    ENTRY,
+    EVENT,
+    ID,
+    STANDING,
+    UNTIL,
+    Schema,
+)
 from churncore.parsing.text import as_category
 
 _RECORDS_AT_ONCE = 8192
@@ -63,7 +78,7 @@ def parse_records(examples: Any, schema: Schema, origin: str = "instances") -> O
     Raises:
         ChurncastError: They do not fit the schema. The message names them as `origin`.
     """
-    fields = OUTCOME_FIELDS | (SPELL_FIELDS if schema.joined else {}) | feature_fields(schema)
+    fields = OUTCOME_FIELDS | _spell_fields(schema) | feature_fields(schema)
     wanted = parsing_spec(fields, tf.io.FixedLenFeature)
     try:
         values = tf.io.parse_example(examples, wanted)
@@ -74,6 +89,12 @@ def parse_records(examples: Any, schema: Schema, origin: str = "instances") -> O
     if not (np.isfinite(observations.duration) & (observations.duration >= 0)).all():
         raise ChurncastError(f"{origin} has a `duration` that is missing or negative.")
     return observations
+
+
+def _spell_fields(schema: Schema) -> dict[str, Field]:
+    if schema.snapshots:
+        return {key: SPELL_FIELDS[key] for key in (STANDING, UNTIL)}
+    return SPELL_FIELDS if schema.joined else {}
 
 
 def _column(key: str, values: np.ndarray) -> pa.Array:

@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 from churncore.config import Section, Threshold, Times
 from churncore.config.request import Request
 from churncore.errors import ChurncastError, shortened
+from churncore.events.event_tables import event_names
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Source, can_join, prediction_roles
 from churncore.io.tables.join import Lookup
@@ -58,7 +59,7 @@ class Service:
         self._predictor = predictor
         self._schema = predictor.manifest.table.model_copy(update={"decimals": {}})
         source = self._schema.feature_source
-        self._attributes, self._row_for_row = source.attributes, source.row_for_row
+        self._attributes, self._row_for_row = source.attributes, source.are_columns
         self._fields = schema = source.input_schema
         self._roles = list(
             dict.fromkeys([*prediction_roles(schema).values(), *where_columns(schema.columns)])
@@ -68,7 +69,8 @@ class Service:
             plain_name(name): name for name in (*self._roles, *(f.name for f in schema.features))
         }
         self._exact = {*self._roles, *(f.name for f in schema.features)}
-        self.form = _form(_instance(schema, self._roles, self._row_for_row))
+        self._event_names = event_names(self._schema)
+        self.form = _form(_instance(schema, self._roles, self._row_for_row), self._event_names)
         self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
 
     def warm_up(self) -> None:
@@ -79,7 +81,8 @@ class Service:
             instance |= dict.fromkeys(self._roles, 1) | dates
         # `data.where` may leave the dummy out.
         with suppress(ChurncastError) if self._fields.columns.where else nullcontext():
-            self.answer({"instances": [instance]})
+            events: dict[str, list[Any]] = {name: [] for name in self._event_names}
+            self.answer({"instances": [instance], "events": events})
 
     def answer(self, body: Any) -> dict[str, Any]:
         """Answer one request. Each customer is scored as they would be alone.
@@ -117,7 +120,9 @@ class Service:
             # The period that holds today is not over, so periods go by their own last date.
             day = as_of if self._fields.columns.unit == "days" else parameters.as_of
             request = request.model_copy(update={"as_of": day, "decimal": "."})
-            return self._from_lines(checked["instances"], predictor, request)
+            return self._from_lines(
+                checked["instances"], checked.get("events", {}), predictor, request
+            )
         dated = schema.as_of is not None
         schema = schema.with_outcome(as_of=as_of) if dated else schema
         reply = self._from_fields(
@@ -173,10 +178,11 @@ class Service:
     def _from_lines(
         self,
         lines: list[dict[str, Any]],
+        events: dict[str, list[dict[str, Any]]],
         predictor: Predictor,
         request: Request,
     ) -> dict[str, Any]:
-        """Answer instances that are lines of a log, with a prediction for each active customer.
+        """Answer instances that need each other or their events, as the lines of a log do.
 
         A customer's attributes are taken from their last line.
         """
@@ -193,12 +199,14 @@ class Service:
         last = dict(zip(ids.to_pylist(), lines, strict=True))
         names = [name, *(feature.name for feature in self._attributes)]
         attributes = Lookup(part(list(last.values()), names), name) if self._attributes else None
-        source = Source(part(lines, [*self._fields.names, *self._roles]), attributes)
+        tables = {table: part(rows, self._event_names[table]) for table, rows in events.items()}
+        source = Source(part(lines, [*self._fields.names, *self._roles]), attributes, tables)
         opened = self._schema.feature_source.open(Flow(), source, request)
         table, notes = predict_table(opened, predictor, request)
         found = zip(table.to_pylist(), id_text(table[0].combine_chunks()).to_pylist(), strict=True)
         results = [row | {name: last[text][name]} for row, text in found]
-        return {"predictions": results, "as_of": str(opened.schema.as_of), "notes": notes}
+        dated = {"as_of": str(opened.schema.as_of)} if opened.schema.as_of else {}
+        return {"predictions": results, **dated, "notes": notes}
 
     def _renamed(self, instance: Any) -> Any:
         """Rename an instance's fields to the model's names, matched as a file's columns are."""
@@ -246,10 +254,16 @@ def _instance(schema: Schema, roles: Sequence[str], roles_are_optional: bool) ->
     return TypedDict("Instance", fields)  # type: ignore[operator]
 
 
-def _form(instance: Any) -> TypeAdapter[Any]:
+def _form(instance: Any, events: Mapping[str, list[str]] | None = None) -> TypeAdapter[Any]:
     """Build the validator of a whole request whose instances have the given type."""
     listed = Annotated[list[instance], Field(min_length=1, max_length=MAX_INSTANCES)]
     fields = {"instances": listed, "parameters": NotRequired[Parameters | None]}
+    if events:
+        tables = {
+            table: list[TypedDict(table, dict.fromkeys(names, _Text))]  # type: ignore[misc, operator]
+            for table, names in events.items()
+        }
+        fields["events"] = TypedDict("Events", tables)  # type: ignore[operator]
     return TypeAdapter(TypedDict("Request", fields))  # type: ignore[operator]
 
 

@@ -6,13 +6,15 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import churncast
 from churncast.jobs.evaluate import evaluate as evaluate_job
 from churncast.jobs.predict import predict as predict_job
 from churncast.jobs.train import train as train_job
 from churncast.monitoring.monitor import monitor
-from churncore.artifacts.manifest import MODEL_FORMAT, RECORDS_FORMAT
+from churncore.artifacts.manifest import MODEL_FORMAT, RECORDS_FORMAT, read_summary
 from churncore.config.loading import load_config
 from churncore.config.request import Request
+from serving.inputs.record_files import read_records
 
 HERE = Path(__file__).parent
 WITH_NO_UNPICKLING = """
@@ -51,3 +53,16 @@ def test_a_stored_promotion_model_still_opens(tmp_path, version):
 def test_loading_a_model_unpickles_nothing(python):
     result = python("-c", WITH_NO_UNPICKLING, cwd=HERE)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_model_with_events_and_its_records_still_open():
+    sample = Path(__file__).parent / "3/events"
+    customers, invoices = (
+        pd.read_parquet(sample / f"{n}.parquet") for n in ("customers", "invoices")
+    )
+    found = churncast.load(sample / "model").predict(customers, events={"invoices": invoices})
+    stored = pd.read_csv(sample / "predictions.csv").filter(regex="^(survival|churn)_")
+    pd.testing.assert_frame_equal(found[stored.columns], stored, check_dtype=False, atol=1e-5)
+    summary = read_summary(str(sample / "data"))
+    records = read_records(summary.paths(str(sample / "data"), "train"), summary.table)
+    assert sum(map(len, records)) == summary.rows

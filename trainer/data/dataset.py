@@ -9,12 +9,13 @@ import tensorflow as tf
 
 from churncore.arrays import Floats
 from churncore.artifacts.manifest import Manifest, SplitName, Summary, damaged_records_error
-from churncore.artifacts.records import Field, feature_fields, parsing_spec
+from churncore.artifacts.records import OUTCOME_FIELDS, Field, feature_fields, parsing_spec
 from churncore.console import progress
 from churncore.execution.parallel import ordered_map
 from churncore.io import storage
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import EVENT, ID, LABELS
+from trainer.data.outcome_sample import OUTCOME_KEYS, OutcomeSample
 from trainer.data.shuffle import Chunk, Tensors, shuffled
 from trainer.layers.feature_coding import FeatureCoding
 from trainer.loop.distributed import Cluster
@@ -37,6 +38,8 @@ class Block(NamedTuple):
     """A hash of each row's contents, which sets its place in the shuffled order."""
     label_sums: tf.Tensor
     """The `[survival | failure]` labels summed over the rows, shape (2 * intervals,)."""
+    outcomes: tf.Tensor
+    """The columns of `OUTCOME_KEYS`, shape (rows, 4)."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Dataset:
     checksum: int
     """A checksum of all workers' rows, by which a checkpoint recognises its data."""
     cluster: Cluster
+    sample: OutcomeSample | None
+    """A sample of this worker's rows with their outcomes, or None if it has no rows."""
 
     @property
     def events(self) -> int:
@@ -74,7 +79,7 @@ def unpacked(labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 def _packed(
     coding: FeatureCoding, features: Mapping[str, Any], weights: tuple[float, float]
 ) -> Block:
-    """Encode a batch of parsed records, with their ids, events and labels, as a `Block`.
+    """Encode a batch of parsed records, with their ids, outcomes and labels, as a `Block`.
 
     `weights` are the sampling weights of a row without an event and of a row with one.
     """
@@ -87,7 +92,8 @@ def _packed(
     hashes = tf.bitcast(tf.fingerprint(features[LABELS]), tf.int64)
     for tensor in (customers, *(matrix for matrix in tensors[:2] if matrix.shape[1])):
         hashes = tf.bitwise.bitwise_xor(hashes, tf.bitcast(tf.fingerprint(tensor), tf.int64))
-    return Block(tensors, hashes, tf.reduce_sum(tf.cast(labels, tf.float64), axis=0))
+    outcomes = tf.stack([tf.cast(features[key], tf.float32) for key in OUTCOME_KEYS], axis=1)
+    return Block(tensors, hashes, tf.reduce_sum(tf.cast(labels, tf.float64), axis=0), outcomes)
 
 
 def _gathered(
@@ -106,6 +112,7 @@ def _gathered(
         align=True,
     )
     label_sums, checksum = np.zeros(2 * intervals), np.zeros(1, np.uint32)
+    samples: list[OutcomeSample] = []
 
     def packed(block: Block) -> np.ndarray:
         rows = np.empty(len(block.hashes), layout)
@@ -113,6 +120,9 @@ def _gathered(
             rows[name] = values
         label_sums[:] += np.asarray(block.label_sums)
         checksum[:] += rows["hash"].astype(np.uint32).sum(dtype=np.uint32)
+        columns = (rows[name] for name in ("hash", "numbers", "codes", "customers"))
+        whole = OutcomeSample._make([*columns, np.asarray(block.outcomes)])
+        samples.append(whole.thinned(total_rows // cluster.size))
         return rows
 
     chunks = shuffled(map(packed, blocks), layout, total_rows // cluster.size)
@@ -125,6 +135,7 @@ def _gathered(
         cluster.total(label_sums),
         int(cluster.total(checksum)[0]),
         cluster,
+        OutcomeSample.joined(samples) if samples else None,
     )
 
 
@@ -133,7 +144,7 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
     coding, keys = FeatureCoding.of(manifest.fitted_features), [ID, *feature_fields(manifest.table)]
 
     def block(piece: Observations) -> Block:
-        features = as_tensors(piece, keys)
+        features = as_tensors(piece, [*keys, *OUTCOME_KEYS])
         labels = piece.labels(manifest.intervals)
         return _packed(
             coding, features | {LABELS: labels, EVENT: piece.event.astype(int)}, manifest.weights
@@ -154,6 +165,7 @@ def from_records(folder: str, summary: Summary, split: SplitName, cluster: Clust
     manifest, rows = summary.manifest(), summary.splits[split].rows
     coding, fields = FeatureCoding.of(manifest.fitted_features), feature_fields(summary.table)
     fields |= {ID: Field("string"), EVENT: Field("int64")}
+    fields = {key: OUTCOME_FIELDS[key] for key in OUTCOME_KEYS} | fields
     fields[LABELS] = Field("float32", shape=(2 * len(summary.intervals),))
     wanted = parsing_spec(fields, tf.io.FixedLenFeature)
     parse = tf.autograph.experimental.do_not_convert(

@@ -14,6 +14,7 @@ from trainer.layers.feature_coding import FeatureCoding
 from trainer.layers.hazard_head import HazardHead
 from trainer.layers.number_encoding import NumberEncoding
 from trainer.layers.periodic_relu import PeriodicReLU
+from trainer.layers.renewal_effect import RenewalEffect
 
 __all__ = [
     "CategoryEmbedding",
@@ -24,6 +25,7 @@ __all__ = [
     "HazardHead",
     "NumberEncoding",
     "PeriodicReLU",
+    "RenewalEffect",
 ]
 
 # These import the layers above, so they come last.

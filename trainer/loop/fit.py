@@ -11,6 +11,7 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.config import Learning
 from churncore.errors import ChurncastError
+from churncore.events.tenure_features import renewal_cycles
 from churncore.survival.kaplan_meier import smoothed_hazards
 from churncore.survival.recalibration import level_shift, stayers_shift
 from trainer.data.dataset import Dataset
@@ -70,6 +71,7 @@ class Fit:
             config: dict[str, Any] = {name: getattr(hyperparameters, name) for name in ARCHITECTURE}
             config["hazards"] = smoothed_hazards(train.label_sums, manifest.intervals).tolist()
             config |= {"features": manifest.fitted_features.model_dump_json(), "seed": self.seed}
+            config |= {"renewals": renewal_cycles(manifest.table), "edges": manifest.intervals}
         else:
             hyperparameters, config = _warm_start_settings(
                 earlier, hyperparameters, manifest, learning

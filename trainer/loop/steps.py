@@ -75,7 +75,7 @@ class Steps:
             axis=0,
         )
         self.held_rows = data.cluster.total(sizes[self._held_out])
-        self._l2 = hyperparameters.l2
+        self._l2, self._interval_weights = hyperparameters.l2, hyperparameters.interval_weights
 
         # Drawing dropout masks costs more than the rest of a step. Rows come in a new order each
         # epoch, so a few masks that are drawn once, and taken in turn, serve as well.
@@ -245,7 +245,7 @@ class Steps:
         sides = tf.cast(tf.stack([~held, held]), tf.float32)
         with tf.GradientTape() as tape:
             logits = network.logits(batch.numbers, batch.codes, masks)
-            losses = hazard_loss(*unpacked(batch.labels), batch_last(logits))
+            losses = hazard_loss(*self._labels(batch), batch_last(logits))
         values, penalties = [weight.value for weight in weights], network.penalties(self._l2)
         gradients = tape.gradient(losses, values, output_gradients=sides[0] / self._batch)
         for index, weight in enumerate(weights):
@@ -255,10 +255,18 @@ class Steps:
         optimizer.apply(gradients, weights)
         return tf.reduce_sum(sides * losses, axis=-1)
 
+    def _labels(self, batch: Tensors) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return a batch's (survived, failed) labels, times any weights of the intervals."""
+        survived, failed = unpacked(batch.labels)
+        if self._interval_weights is None:
+            return survived, failed
+        weights = np.array(self._interval_weights, np.float32)[:, None]
+        return weights * survived, weights * failed
+
     def _loss(self, batch: Tensors) -> tf.Tensor:
         """Compute the summed loss of the ensemble's mean survival curve on one batch."""
         logs = log_survival(self._networks[0].logits(batch.numbers, batch.codes))
-        return tf.reduce_sum(hazard_loss(*unpacked(batch.labels), logit_of_rate(rates(logs))))
+        return tf.reduce_sum(hazard_loss(*self._labels(batch), logit_of_rate(rates(logs))))
 
 
 def _loaded(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Tensors]]:

@@ -17,6 +17,7 @@ from trainer.layers.hazard_head import HazardHead
 from trainer.layers.layout import batch_first, batch_last
 from trainer.layers.number_encoding import NumberEncoding
 from trainer.layers.periodic_relu import PeriodicReLU
+from trainer.layers.renewal_effect import RenewalEffect
 from trainer.models.curves import log_survival, recalibrated
 
 # A value with few rows must be pulled towards the average, like a random effect.
@@ -47,6 +48,8 @@ class HazardModel(keras.Model):
         linear_path: Whether a linear path runs around the hidden layers.
         seed: Fixes the first weights.
         recalibration: The fields of a `Recalibration` that `survival` applies, if any.
+        renewals: The length of the cycle of each feature that counts down to a renewal, by key.
+        edges: The upper edges of the intervals, which renewals need.
         **kwargs: Those of any Keras model, such as `name`.
     """
 
@@ -62,6 +65,8 @@ class HazardModel(keras.Model):
         linear_path: bool = True,
         seed: int = 0,
         recalibration: Mapping[str, Any] | None = None,
+        renewals: Mapping[str, float] | None = None,
+        edges: Sequence[float] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -77,6 +82,10 @@ class HazardModel(keras.Model):
         self.numbers, self.categories = encodings_of(fitted, ramps)
         self.head = HazardHead(hazards, kind == "proportional", name="head")
         self.intervals = len(hazards)
+        self._renewals, self._edges = tuple((renewals or {}).items()), tuple(edges)
+        self.renewal_effect = None
+        if renewals and kind == "flexible":
+            self.renewal_effect = RenewalEffect(edges, list(renewals.values()), name="renewals")
 
         # The first layer also holds the linear path, so that both are one product.
         self._first = hidden[0] if hidden else 0
@@ -116,6 +125,8 @@ class HazardModel(keras.Model):
         for embedding in self.embeddings:
             embedding.build((None,))
         self.head.build((None, self.members, self.hidden[-1] if self.hidden else 0))
+        if self.renewal_effect:
+            self.renewal_effect.build((None, self.members, self.hidden[-1] if self.hidden else 0))
         self.numbers.built = self.categories.built = self.built = True
 
     def call(self, features: Mapping[str, tf.Tensor]) -> tf.Tensor:
@@ -144,9 +155,13 @@ class HazardModel(keras.Model):
             hidden = activation.call(self.dense[number].call(hidden) if number else hidden)
             if masks:
                 hidden = batch_first(batch_last(hidden) * masks[number])
-        return self.head.call(
-            hidden, batch_first(first[:, self._first :]) if self._linear else None
-        )
+        linear = batch_first(first[:, self._first :]) if self._linear else None
+        logits = self.head.call(hidden, linear)
+        if self.renewal_effect is None:
+            return logits
+        places = [self.coding.number_keys.index(key) for key, _ in self._renewals]
+        effect = self.renewal_effect.call(hidden, tf.gather(numbers, places, axis=1))
+        return batch_first(batch_last(logits) + batch_last(effect))
 
     def survival(self, features: Mapping[str, Any]) -> tf.Tensor:
         """The members' mean survival at the upper edge of each interval, (batch, intervals)."""
@@ -159,6 +174,7 @@ class HazardModel(keras.Model):
             layer.kernel for layer in self.embeddings
         ]
         kernels += [self.head.smooth_kernel, self.head.free_kernel]
+        kernels += [self.renewal_effect.kernel] if self.renewal_effect else []
         tables = [embedding.table for embedding in self.embeddings]
         return (
             dict.fromkeys(map(id, kernels), l2)
@@ -172,6 +188,8 @@ class HazardModel(keras.Model):
             **{name: getattr(self, name) for name in (*ARCHITECTURE, "seed")},
             "features": self.features.model_dump_json(),
             "hazards": self.head.get_config()["hazards"],
+            "renewals": dict(self._renewals),
+            "edges": list(self._edges),
             "recalibration": self.recalibration and self.recalibration.model_dump(),
         }
 

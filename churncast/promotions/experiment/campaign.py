@@ -59,7 +59,7 @@ def read_campaign(
             f"{settings.actions} is not there. Each list is kept, with its date, in {lists}. "
             "Name the one that was acted on."
         )
-    schema, parts = manifest.table, open_source(settings.actions)
+    schema, parts = manifest.table.without_snapshots(), open_source(settings.actions)
     if (name := schema.columns.id) is None:
         raise ChurncastError(
             "The model has no id column, so a later export cannot be matched to the list."

@@ -4,6 +4,7 @@ import numpy as np
 
 from churncast.scaffold import names
 from churncast.scaffold.flags import find_flags, guess_cause
+from churncast.scaffold.grace import propose_missed_period
 from churncast.scaffold.guesses import Guess, Guesses, Proposal
 from churncast.scaffold.sample import Column, TableSample, names_of, share
 from churncast.scaffold.sequences import period_numbers, successive_rows
@@ -11,9 +12,10 @@ from churncore.parsing.flags import NO, STAYING_NAMES, YES
 
 _LOOKS_AHEAD = r"\b(is last|last active|next|final)\b"
 _NOT_THE_REVENUE = (
-    r"\b(change|delta|previous|prior|last|next|new|churn\w*|refund\w*|discount|tax)\b"
+    r"\b(change|delta|previous|prior|last|next|new|churn\w*|refund\w*|discount|tax"
+    r"|prev|beg(in\w*)?|start\w*|open\w*|bop)\b"
 )
-_RARELY = 0.2
+_RARELY, _MANY_FREE = 0.2, 0.02
 
 
 def find_period_column(sample: TableSample, customer: Column | None) -> Column | None:
@@ -35,7 +37,7 @@ def guess_periods(sample: TableSample, identifier: Guess, time: Column) -> Guess
     roles, proposals = {"time": Guess(time.name)}, list[Proposal]()
     leaks = [column.name for column in sample.named(_LOOKS_AHEAD) if not column.is_date]
     pays = np.ones(len(sample), bool)
-    if amounts := _amounts(sample):
+    if (amounts := _amounts(sample)) and not _is_paid_ahead(amounts[0], sample):
         roles["amount"], pays = Guess.first_of(names_of(amounts)), amounts[0].numbers > 0
     used = None
     for flag in find_flags(sample):
@@ -53,6 +55,10 @@ def guess_periods(sample: TableSample, identifier: Guess, time: Column) -> Guess
     ends_spell = is_last.copy()
     ends_spell[earlier[~pays[later]]] = True
     cause, pauses = guess_cause(sample, ends_spell, used)
+    order = np.lexsort((time.days, customer.codes))
+    order = order[(pays & time.has_date)[order]]
+    steps = np.diff(time.days[order])[np.diff(customer.codes[order]) == 0]
+    proposals += propose_missed_period(steps[steps > 0])
     if leaks:
         reason = "these seem to be known only once later periods have passed."
         proposals.append(Proposal("exclude", list(dict.fromkeys(leaks)), reason))
@@ -66,3 +72,11 @@ def _amounts(sample: TableSample) -> list[Column]:
         if found := [column for column in named if share(column.numbers > 0) > _RARELY]:
             return found
     return []
+
+
+def _is_paid_ahead(amount: Column, sample: TableSample) -> bool:
+    """Whether many periods without revenue are called active, as those of yearly payers are."""
+    is_free = ~(amount.numbers > 0)
+    return share(is_free) > _MANY_FREE and any(
+        share(status.holds(["active"])[is_free]) > 0.5 for status in sample.named(names.STATUS)
+    )

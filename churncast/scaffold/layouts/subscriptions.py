@@ -220,7 +220,18 @@ def _active_flag(
     if customer and customer.rows_per_value > 1 + _MANY_RENEWALS:
         return None
     # A plain flag that contradicts the ends is kept, so that the dry run reports it.
-    return next((f for f in flags if end.has_date.all() or f.column.named(STAYING_NAMES)), None)
+    plain = [f for f in flags if end.has_date.all() or f.column.named(STAYING_NAMES)]
+    if not _notice(sample, end):
+        plain += [f for f in flags if f.column.named(names.STATUS) and _contradicts(f, start, end)]
+    return next(iter(plain), None)
+
+
+def _contradicts(status: Flag, start: Column, end: Column) -> bool:
+    """Whether many who are marked as gone have no end, or many who are called active a past one."""
+    in_force = [value for value in status.column.states if re.fullmatch(_IN_FORCE, value, re.I)]
+    is_past = end.days < np.nanquantile(start.days, 0.999) - 1
+    contradicted = (status.left & ~end.has_date) | (status.column.holds(in_force) & is_past)
+    return share(contradicted) > _FEW_CONTRADICTIONS
 
 
 def _as_of_for_paid_up_ends(sample: TableSample, start: Column, end: Column) -> list[Proposal]:

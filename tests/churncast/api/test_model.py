@@ -124,13 +124,22 @@ def test_reasons_name_what_raises_the_risk_in_order(planted):
     two = frame[:2].assign(
         Contract="Month-to-month", tickets=5, rating=np.nan, noise=0, left=[0, 1]
     )
-    found = model.predict(two, explain=True).filter(like="reason").to_numpy().tolist()
-    assert found == [["Contract = Month-to-month", "tickets = 5", "rating is missing"], [None] * 3]
+    found, none = model.predict(two, explain=True).filter(like="reason").to_numpy().tolist()
+    causes, sizes = zip(*(text.removesuffix(" points)").split(" (") for text in found), strict=True)
+    assert causes == ("Contract = Month-to-month", "tickets = 5", "rating is missing")
+    assert list(map(float, sizes)) == sorted(map(float, sizes), reverse=True)
+    assert none == [None] * 3
     safe = model.predict(two[:1].assign(Contract="Two year", tickets=0), explain=True)
-    assert safe.reason_1.tolist() == ["rating is missing"]
-    assert (
-        not safe.filter(like="reason").isin(["Contract = Two year", "tickets = 0"]).any(axis=None)
-    )
+    assert safe.reason_1.item().startswith("rating is missing (+")
+    assert safe.reason_2.isna().all()
+
+
+def test_a_column_of_noise_is_seldom_a_reason(planted):
+    frame, model = planted
+    found = model.predict(frame[~frame.left], explain=True).filter(like="reason").stack()
+    assert len(found) > 100
+    # The network does fit some of the noise. Unchecked, that gives a fifth of the reasons.
+    assert found.str.startswith("noise").mean() < 0.1
 
 
 def test_importance_ranks_the_planted_effects(planted):

@@ -23,7 +23,9 @@ def test_the_demo_runs_without_the_libraries_noise(tmp_path, python):
     assert result.returncode == 0, result.stderr
     assert "Kaplan-Meier" in result.stdout
     assert "churncast-demo/report.html" in result.stdout
+    assert "churncast-demo/events/report.html" in result.stdout
     ours = ("Simulated", "The data is as of", "Training", "Predictions are as of", "'city' has")
+    ours += ("Of ", "Snapshots are", "Churn has moved")
     assert [line for line in result.stderr.splitlines() if not line.startswith(ours)] == []
     assert len(pd.read_csv(tmp_path / "churncast-demo/predictions.csv")) == 20_000
 

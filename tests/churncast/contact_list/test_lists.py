@@ -285,16 +285,27 @@ def test_sums_of_money_say_what_they_are_and_no_save_rate_passes_one(decide, fol
     assert "too few to measure any save rate" in text
 
 
-@pytest.mark.parametrize(("change", "verdict"), [(1, "at face value"), (2, "ran low")])
-def test_the_report_vouches_only_for_what_the_latest_period_supports(tmp_path, change, verdict):
+@pytest.mark.parametrize(
+    ("change", "since", "verdict"),
+    [(1, 180, "at face value"), (2, 180, "its totals hold if it stays near"), (2, 90, "ran low")],
+)
+def test_the_report_vouches_only_for_what_the_latest_period_supports(
+    tmp_path, change, since, verdict
+):
+    # A change at the start of the latest period was not known then, so the test must miss it.
     # With 1,000 leavers in the latest period, a tenth is three standard errors.
-    table = business(30_000, change=change).drop(columns="risk")
+    table = business(30_000, change=change, since=since)
     assert table.start.max() == TODAY
-    table.to_parquet(tmp_path / "t.parquet")
+    table.drop(columns="risk").to_parquet(tmp_path / "t.parquet")
     data = {"source": str(tmp_path / "t.parquet"), "id": "id", "subscriptions": DATES}
     settings = {"horizons": [90], "split": {"test": 0.5}, "model": {"members": 1}}
     run_job({"data": data, "output": str(tmp_path / "out"), **settings})
-    assert verdict in (tmp_path / "out/report.html").read_text()
+    page = (tmp_path / "out/report.html").read_text()
+    assert verdict in page
+    assert "Churn over calendar time" in page
+    expected = pd.read_csv(tmp_path / "out/predictions.csv").churn_90.sum()
+    assert expected == pytest.approx(table.risk.sum(), rel=0.1)
+    assert f"about {expected:,.0f} (" in page
 
 
 def test_those_whom_a_log_counts_as_churned_are_not_listed(tmp_path):

@@ -31,8 +31,13 @@ def decide(trained, tmp_path):
     return run
 
 
-def test_the_expected_gain_is_within_a_tenth_of_the_true_gain(decide, simulated, save, tmp_path):
-    customers = simulated(40_000, seed=5)
+# The first are the model's own customers. With 4,200 training rows, the gain on others is 8% too
+# high on average, with a standard deviation of 3% over training sets.
+@pytest.mark.parametrize(("rows", "seed", "margin"), [(6000, 0, 0.1), (40_000, 5, 0.15)])
+def test_the_expected_gain_is_near_the_true_gain(
+    decide, simulated, save, tmp_path, rows, seed, margin
+):
+    customers = simulated(rows, seed)
     plan, actions = decide(save(customers, tmp_path / "new.parquet"))
     chosen = actions.query("action == 'contact'").merge(
         customers.to_pandas(), on="customer_id", suffixes=("_", "")
@@ -40,12 +45,12 @@ def test_the_expected_gain_is_within_a_tenth_of_the_true_gain(decide, simulated,
     table = pa.Table.from_pandas(chosen)
     staying = [simulation.true_survival(table, chosen.tenure.to_numpy() + days) for days in (0, 90)]
     truth = ((1 - staying[1] / staying[0]) * 0.4 * 12 * chosen.monthly_fee - 8).sum()
-    assert plan.portfolio.policy.net_gain == pytest.approx(truth, rel=0.1)
+    assert plan.portfolio.policy.net_gain == pytest.approx(truth, rel=margin)
     assert plan.portfolio.policy.net_gain == pytest.approx(chosen.expected_gain.sum(), rel=1e-5)
     assert chosen.active.all()
     assert actions.expected_gain.is_monotonic_decreasing
     assert actions.expected_gain.min() > 0
-    assert (actions.action == "holdout").mean() == pytest.approx(0.1, abs=0.015)
+    assert (actions.action == "holdout").mean() == pytest.approx(0.1, abs=1 / len(actions) ** 0.5)
 
 
 def test_limits_caps_and_suppression_hold(decide, tmp_path):
@@ -58,7 +63,8 @@ def test_limits_caps_and_suppression_hold(decide, tmp_path):
     contacts = actions.query("action == 'contact'")
     assert (len(contacts), (contacts.plan == "yearly").sum(), plan.suppressed) == (100, 5, 20)
     assert not set(barred) & set(actions.customer_id)
-    assert actions.reason_1.str.contains(" = | is missing").all()
+    assert actions.reason_1.dropna().str.fullmatch(r".+( = .+| is missing) \(\+.+ points?\)").all()
+    assert actions.reason_1.notna().mean() > 0.8
     _, few = decide(capacity=30)
     pd.testing.assert_frame_equal(few, free[: len(few)])
     assert (few.action == "contact").sum() == 30

@@ -35,11 +35,12 @@ def noise(tmp_path_factory):
 
 @pytest.mark.parametrize("width", [1280, 375])
 def test_the_page_stands_alone_and_fits_the_screen(look_at, trained, shop_run, noise, width):
-    for folder in (trained / "out", shop_run / "out", noise):
+    # Only the subscriptions have a calendar level to plot.
+    for folder, pictures in ((trained / "out", 6), (shop_run / "out", 5), (noise, 5)):
         page = look_at(folder / "report.html", width)
         assert len(page["sentences"]) == 5
         assert page["title"] == "Churn report"
-        assert page["pictures"] == 5
+        assert page["pictures"] == pictures
         assert not re.search(r"\b(nan|None|inf)\b", page["text"])
 
 

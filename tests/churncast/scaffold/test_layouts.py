@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from churncore.io.tables.reading import open_source
 from preprocessor.in_memory import dry_run
+from preprocessor.profiling.scan import PreprocessingJob
 
 TODAY = pd.Timestamp("2025-06-30")
 CUSTOMERS = 1500
@@ -297,7 +297,9 @@ def tried(tmp_path, init):
             source = tmp_path / "export.csv"
         text, config = init(source)
         assert "FILL IN" not in text
-        summary = dry_run(open_source(config.data.source), config.data.columns, config)
+        summary = dry_run(
+            PreprocessingJob.configured(config.data.source, config), config.data.columns
+        )
         assert summary.implied() in text
         return text, config.data, summary
 

@@ -28,6 +28,7 @@ EXAMPLES = [
     (lambda: layers.HazardHead([0.1, 0.2, 0.3], proportional=True), NUMBERS),
     (lambda: layers.NumberEncoding.from_data(RANDOM.normal(size=(99, 3))), NUMBERS),
     (lambda: layers.PeriodicReLU(periodic=2, seed=4), HIDDEN),
+    (lambda: layers.RenewalEffect([7, 30, 90], [30.4, 365]), (HIDDEN, 20 * NUMBERS[:, :2] ** 2)),
 ]
 
 
@@ -35,7 +36,7 @@ EXAMPLES = [
 def test_a_layer_is_batch_first_and_survives_saving(make, inputs, tmp_path):
     inputs = keras.tree.map_structure(tf.constant, inputs)
     specs = keras.tree.map_structure(lambda x: keras.Input(x.shape[1:], dtype=x.dtype.name), inputs)
-    model = keras.Model(specs, make()(specs))
+    model = keras.Model(specs, make()(*specs if isinstance(specs, tuple) else [specs]))
     random = np.random.default_rng(1)
     model.set_weights([random.normal(size=weight.shape) for weight in model.weights])
     model.save(tmp_path / "own.keras")

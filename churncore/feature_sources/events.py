@@ -1,0 +1,58 @@
+"""Features from a table of customers and from tables of their dated events."""
+
+from dataclasses import replace
+
+from churncore.events.event_tables import EventTable, open_event_table, profile_event_tables
+from churncore.events.tenure_features import ON_THE_ROW, TENURE_FEATURE
+from churncore.execution.flow import Flow
+from churncore.feature_sources.inputs import Input, Source
+from churncore.feature_sources.table import TableFeatures, join_task, with_spells
+from churncore.outcomes.schema import Schema
+from churncore.spells.pipeline import JoinTask, join_spells
+
+
+class EventFeatures(TableFeatures):
+    """Gives a table's rows the features of their customers' events, today and at their start."""
+
+    are_columns = False
+    rows_repeat_customers = True
+
+    def __init__(self, trained: Schema) -> None:
+        super().__init__(trained)
+        self.row_for_row = trained.without_snapshots().feature_source.row_for_row
+
+    @property
+    def input_schema(self) -> Schema:
+        return self.trained.without_snapshots()
+
+    def drifts_by_itself(self, key: str) -> bool:
+        # Everyone's tenure grows, and the place in a yearly cycle moves with the season.
+        name = next(feature.name for feature in self.trained.features if feature.key == key)
+        return name in (TENURE_FEATURE, ON_THE_ROW) or name.startswith("time to ")
+
+    def _joined(
+        self, flow: Flow, table: Input, source: Source, folder: str | None, labelled: bool
+    ) -> Input:
+        table = flow.call("Add the snapshots", _with_snapshots, table, self.trained)
+        schema = flow.field(table, "schema")
+        events = flow.call("Open the events", _opened, schema, source)
+        events = profile_event_tables(flow, events, schema)
+        task = flow.call("Plan the snapshots", _task, events, table, labelled)
+        spells = join_spells(flow, flow.field(table, "parts"), task, folder, with_events=True)
+        return flow.call("Take the snapshots", with_spells, spells, table)
+
+
+def _with_snapshots(table: Input, trained: Schema) -> Input:
+    changes = {"features": trained.features, "snapshots": trained.snapshots}
+    return replace(table, schema=table.schema.model_copy(update=changes))
+
+
+def _opened(schema: Schema, source: Source) -> list[EventTable]:
+    assert schema.snapshots is not None
+    return [open_event_table(own, source.events, schema.columns) for own in schema.snapshots.tables]
+
+
+def _task(events: list[EventTable], table: Input, labelled: bool) -> JoinTask:
+    task = join_task(table, labelled)
+    assert task is not None
+    return replace(task, events=events)
