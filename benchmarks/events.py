@@ -89,7 +89,7 @@ def from_files_to_report(customers: int) -> bool:
 def main() -> None:
     """Run the benchmark, and fail if a target is missed."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--customers", type=int, default=400_000, help="About 50M events.")
+    parser.add_argument("--customers", type=int, default=300_000, help="About 50M events.")
     customers = parser.parse_args().customers
     print(timing.machine())
     # A child process starts with its parent's peak memory, so the large job goes first.

@@ -51,8 +51,8 @@ def test_risks_follow_the_season_of_the_scoring_date():
     end = np.searchsorted(total, total[start] + random.exponential(size=len(start)))
 
     def export(today):
-        dates = {"start": start, "end": np.where(end <= today, end, np.nan)}
-        return pd.DataFrame({n: TODAY + pd.to_timedelta(d - 1095, "D") for n, d in dates.items()})
+        started, ended = (TODAY + pd.to_timedelta(day - 1095, "D") for day in (start, end))
+        return pd.DataFrame({"start": started, "end": ended.where(end <= today)})
 
     model = churncast.fit(export(1095), **DATES, horizons=[90], model={"members": 2})
     for today in (1095, 1095 + 180):
