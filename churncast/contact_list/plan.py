@@ -181,7 +181,7 @@ def prospect_extract(config: Config, manifest: Manifest) -> ProspectExtract:
     horizon = checked_horizon(wanted, manifest, "decision.horizon")
     if isinstance(decision.value, Lifetime):
         period_of(decision.value, manifest.table)
-    topics_of(manifest.table, decision.actionable)
+    topics_of(manifest.table, decision.actionable)  # An unknown name is refused before any scoring.
     mixed = [feature.name for feature in choose_segments(manifest, {}, config.segments)]
     segments = list(dict.fromkeys([*decision.caps, *mixed]))
     return ProspectExtract(decision, segments, manifest.model_copy(update={"horizons": [horizon]}))
@@ -243,12 +243,9 @@ def choose_customers(
     contacted[chosen] = ~held[chosen]
     rates, value = np.nan_to_num(ratio(saves, risk)), prospects.value
     rate = decision.save_rate or float(ratio(saves[contacted].sum(), risk[contacted].sum()))
-    listed, earlier = (
-        np.isin(np.arange(len(ids)), chosen),
-        EarlierScores.within(config.output, prospects, horizon),
-    )
     dropped_off, changes = None, None
-    if earlier:
+    if earlier := EarlierScores.within(config.output, prospects, horizon):
+        listed = np.isin(np.arange(len(ids)), chosen)
         dropped_off = earlier.dropped_off(
             prospects, listed, {"suppressed": suppressed, "gave notice": leaving}
         )

@@ -46,9 +46,10 @@ def fit_calendar_level(
     waves: Floats = np.ones(len(observed))
     if year and (best := fit_season(observed, expected, year / counts.period)):
         starts = np.arange(-len(observed), 0.0)
-        seasonal = estimate_level(observed, expected * best.mean(starts, starts + 1))
+        best_waves = best.mean(starts, starts + 1)
+        seasonal = estimate_level(observed, expected * best_waves)
         if seasonal.evidence > estimate.evidence + _EVIDENCE_FOR_A_SEASON:
-            estimate, season, waves = seasonal, best, best.mean(starts, starts + 1)
+            estimate, season, waves = seasonal, best, best_waves
     if season or estimate.steady < 0.5:
         for _ in range(_ROUNDS):
             factors = _segment_factors(shares, estimate.levels * waves, expected)

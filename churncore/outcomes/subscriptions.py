@@ -101,9 +101,13 @@ class EndDate(Departure):
         schema, columns, notes = self.schema, self._columns, list[str]()
         # Where all rows have an end and renew each other, ends say how far customers have paid.
         ends = all_end_days(profile, schema.columns)
-        renews = profile.ids.has_repeated or schema.joined == "histories"
-        renews &= ends.total() >= _NEARLY_ALL * profile.kept
-        if renews := renews and not columns.active and "observed_from" not in columns.columns:
+        renews = (
+            (profile.ids.has_repeated or schema.joined == "histories")
+            and ends.total() >= _NEARLY_ALL * profile.kept
+            and not columns.active
+            and "observed_from" not in columns.columns
+        )
+        if renews:
             profile = replace(profile, left_on=Counter())
             schema = schema.with_outcome(
                 grace=_USUAL_GRACE if columns.grace is None else columns.grace,

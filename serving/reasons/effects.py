@@ -18,7 +18,7 @@ _REASONS = 3
 # An effect must show in its sentence, and must change the hazard by this share.
 _LEAST_POINTS, _LEAST_SHARE = 0.1, 0.1
 # A log hazard ratio has a standard error of about 1 / sqrt(the events among such customers). The
-# largest of many effects is chosen, so it must be several of them.
+# largest of many effects is chosen, so it must be several standard errors.
 _STANDARD_ERRORS, _RAREST = 5.0, 0.01
 
 _Risk = Callable[[Sequence[Feature], Ints], Floats]
