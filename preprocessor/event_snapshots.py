@@ -19,6 +19,7 @@ from churncore.spells.pipeline import JoinTask, SpellTable, join_spells
 from churncore.splits.id_hashing import hash_ids
 from preprocessor.features.event_columns import choose_event_columns, with_common_values
 from preprocessor.features.leakage import LeakageScreen
+from preprocessor.features.routine import Routine
 from preprocessor.grid.intervals import grid
 from preprocessor.plan import PreprocessingPlan, sampled_observations
 from preprocessor.profiling.scan import ScanResult, merge_scans, sample_episodes
@@ -189,7 +190,7 @@ def _screen(
             screen.judge(feature) if screen and ":" in feature.name and not is_useless else None
         )
         if is_useless:
-            left_out[feature.name] = "it is derived, and has one value or repeats another"
+            left_out[feature.name] = Routine("it is derived, and has one value or repeats another")
         elif problem and problem.gives_outcome_away and problem.picks_leavers:
             if problem.certain:
                 left_out[feature.name] = (

@@ -38,6 +38,7 @@ from churncore.parsing.as_of import first_day
 from churncore.parsing.dates import date_of, day_of
 from churncore.parsing.profile import with_formats
 from churncore.parsing.rejected_rows import RejectedRows
+from preprocessor.features.routine import Routine
 from preprocessor.features.types import feature_kinds
 from preprocessor.log_lookalikes import refuse_lookalikes
 from preprocessor.profiling.reading import with_placeholder_ids
@@ -167,7 +168,7 @@ def _profiled_log(scan: ScanResult, job: PreprocessingJob) -> TrainingLog:
             _columns_following_the_date(scan, schema), "it follows the date, like a row number"
         )
         if status:
-            left_out[part.require(status)] = "it is the status column"
+            left_out[part.require(status)] = Routine("it is the status column")
     features = [feature for feature in schema.features if feature.name not in left_out]
     schema = schema.model_copy(update={"features": features})
     dated = schema.with_outcome(as_of=as_of, observed_from=first)

@@ -168,8 +168,9 @@ def predictions(
             columns |= add(predictor, observations.where(scored.is_active), scored.is_active)
     columns["note"] = pc.coalesce(scored.rejections, churn.notes(observations, manifest))
     ids = {ID if id_name in columns else id_name: observations.batch[ID]}
-    checked = scored.features
-    if manifest.table.snapshots:  # Training saw nobody after they had left and fallen silent.
-        checked = checked.take(np.flatnonzero(observations.active[scored.is_scored]))
+    is_checked = scored.schema.feature_source.like_training_rows(observations)[scored.is_scored]
+    checked = (
+        scored.features if is_checked.all() else scored.features.take(np.flatnonzero(is_checked))
+    )
     scoring_log = ScoringLog(len(observations), checks=check_inputs(checked, manifest))
     return pa.record_batch(ids | columns), scoring_log

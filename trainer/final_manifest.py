@@ -46,8 +46,7 @@ def with_training_results(
     # Each split is thinned by itself, which changes the mix of customers in no period.
     sample = OutcomeSample.joined(samples)
     rows, unit = sample.observations(manifest.weights), manifest.table.columns.unit
-    # A snapshot's curve does not count from the start, and has its renewals as inputs.
-    has_tenures = len(rows) and not manifest.table.snapshots
+    has_tenures = len(rows) and manifest.table.churn.curves_count_tenure
     added = {
         "calendar": _calendar_level(manifest, fit, sample, trained_until),
         "renewals": find_cycle(rows, manifest.intervals, unit) if has_tenures else None,

@@ -160,11 +160,7 @@ def compare(
             or the input has too few leavers or stayers.
     """
     folders, manifests = zip(*map(model_at, models), strict=True)
-    kinds = {
-        (manifest.table.kind, manifest.table.columns.unit, bool(manifest.table.snapshots))
-        for manifest in manifests
-    }
-    if len(kinds) > 1:
+    if not manifests[0].table.has_rows_like(manifests[1].table):
         raise ChurncastError(
             "The models were trained on different kinds of input or units of time, or only one of "
             "them has events."

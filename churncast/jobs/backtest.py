@@ -131,7 +131,7 @@ def _trials(everything: Observations, summary: Summary, config: Config) -> Itera
     cohort = Cohort.of(scored, schema)
     resampling = Resampling.of(cohort.customers)
     capacity = config.decision.capacity if config.decision else None
-    sampled = schema.snapshots.share if schema.snapshots else 1
+    sampled = schema.feature_source.share_of_rows
     for ago in _dates(cohort, max(manifest.horizons), config.backtest.dates):
         day, known = schema.date_before(ago), everything.as_known(ago)
         assert day is not None

@@ -18,28 +18,7 @@ from churncore.io.tables.join import Lookup
 from preprocessor.in_memory import dry_run
 from preprocessor.profiling.scan import PreprocessingJob
 
-_MEANINGS = {
-    "id": "the customer; all their rows stay in one split",
-    "start": "the date on which they started",
-    "end": "the date on which service ended, or up to which it is paid",
-    "notice": "marks those who have cancelled but are still served",
-    "paid_until": "the date on which their service will end",
-    "cause": "says why they left",
-    "active": "says who is still active",
-    "time": "the date of the transaction",
-    "amount": "what it came to; negative for a return",
-    "order": "groups line items into one transaction",
-    "duration": "the time from their start until they left, or until now",
-    "event": "says who has left: yes/no, 1/0, or the words in data.left_values",
-    "entry": "the time from which the row applies",
-}
-_MEANINGS_FOR_PERIODS = {
-    "time": "the row's month or week; a customer with no later rows has left",
-    "amount": "the period's revenue; a customer with none is not active",
-    "active": "says whether they are a customer in the period",
-    "event": "marks the last period of those who have left",
-}
-_OWN_MEANINGS = {"periods": _MEANINGS_FOR_PERIODS, "events": {"time": "when it happened"}}
+_ID_MEANING = "the customer; all their rows stay in one split"
 _ALTERNATIVES_SHOWN = 4
 _ON_SNAPSHOTS = (
     "Features should be as they stood at the start. Values from the day of the export, such as "
@@ -64,9 +43,10 @@ def starter_config(*sources: str) -> str:
             guesses, problem = amended, None
     lines = ["data:", f"  source: {_path(tables.main)}"]
     if guesses.id.name:
-        lines.append(f"  {_role_line('id', guesses.id, guesses.kind)}")
-    lines.append(f"  {guesses.kind}:")
-    lines += [f"    {_role_line(*item, guesses.kind)}" for item in guesses.roles.items()]
+        lines.append(f"  {_role_line('id', guesses.id, _ID_MEANING)}")
+    lines.append(f"  {guesses.layout.key}:")
+    for role, guess in guesses.roles.items():
+        lines.append(f"    {_role_line(role, guess, guesses.layout.meanings[role])}")
     lines += _proposal_lines([p for p in guesses.proposals if p.in_kind], "    ")
     if summary:
         lines += _outcome_comments(summary, guesses)
@@ -81,7 +61,7 @@ def starter_config(*sources: str) -> str:
         lines = [f"# {implied}", "", *lines, *_feature_and_grid_comments(summary)]
     if checks := [p.key for p in guesses.proposals if p.needs_check]:
         note(f"See the lines marked CHECK: {', '.join(dict.fromkeys(checks))}.")
-    if guesses.kind in ("subscriptions", "durations") and not tables.events:
+    if guesses.layout.rows_are_customers and not tables.events:
         lines += ["", *_comment(_ON_SNAPSHOTS)]
     lines += ["", "output: runs/churn"]
     return "\n".join(lines)
@@ -90,7 +70,7 @@ def starter_config(*sources: str) -> str:
 def _tried(tables: RelatedTables, guesses: Guesses) -> tuple[Summary | None, str | None]:
     """Try the guesses on the whole table, and return its summary or else the error, if any."""
     if unknown := [role for role, guess in guesses.roles.items() if guess.name is None]:
-        note(f"Fill in {' and '.join(f'data.{guesses.kind}.{role}' for role in unknown)}.")
+        note(f"Fill in {' and '.join(f'data.{guesses.layout.key}.{role}' for role in unknown)}.")
         return None, None
     try:
         events = {
@@ -115,7 +95,7 @@ def _related_lines(tables: RelatedTables) -> Iterator[str]:
         yield from (f"    {_quoted(name)}:", f"      source: {_path(own.file)}")
         if own.id != tables.guesses.id.name:
             yield f"      id: {_quoted(own.id)}"
-        yield f"      {_role_line('time', own.time, 'events')}"
+        yield f"      {_role_line('time', own.time, 'when it happened')}"
     for source, reason in tables.unused.items():
         note(text := f"{source} is not used: {reason}.")
         yield from _comment(f"CHECK: {text}", "  ")
@@ -126,9 +106,8 @@ def _path(file: OpenedFile) -> str:
     return _quoted(file.source if "://" in file.source else os.path.abspath(file.source))
 
 
-def _role_line(role: str, guess: Guess, kind: str) -> str:
+def _role_line(role: str, guess: Guess, meaning: str) -> str:
     """Format one `role: column` line, with its meaning and any doubt in a comment."""
-    meaning = (_MEANINGS | _OWN_MEANINGS.get(kind, {}))[role]
     if guess.name is None:
         return f"{role}: FILL IN  # name the column: {meaning}"
     alternatives = ", ".join(map(_quoted, guess.alternatives[:_ALTERNATIVES_SHOWN]))
@@ -151,20 +130,20 @@ def _proposal_lines(proposals: list[Proposal], indent: str) -> Iterator[str]:
 
 def _outcome_comments(summary: Summary, guesses: Guesses) -> Iterator[str]:
     """Yield comments on the as-of date, and on what else preprocessing decides by itself."""
-    if guesses.kind == "subscriptions" and "as_of" not in guesses.settings()[guesses.kind]:
-        yield f"    # as_of: {summary.as_of}  # the day of the export; by default, the latest date"
+    layout = guesses.layout
+    if layout.as_of_hint and "as_of" not in guesses.settings()[layout.key]:
+        yield f"    # as_of: {summary.as_of}  # {layout.as_of_hint}"
     for text in summary.notes:
         yield from _comment(text, "    ")
 
 
 def _feature_and_grid_comments(summary: Summary) -> Iterator[str]:
     """Yield comments on the features, the rows that are set aside, the buckets and the horizons."""
-    table = (summary.table.log or summary.table.without_snapshots()).features
+    table = summary.table.feature_source.own_columns
     features = ", ".join(_quoted(feature.name) for feature in table)
     yield from _comment(f"features: [{features}]", "  ")
-    for name, reason in summary.left_out.items():
-        if not reason.startswith(("it is the ", "it is derived", "it is in data.")):
-            yield from _comment(f"Left out {_quoted(name)}: {reason}.", "  ")
+    for name, reason in summary.left_out_unasked.items():
+        yield from _comment(f"Left out {_quoted(name)}: {reason}.", "  ")
     for reason, count in summary.dropped.items():
         yield from _comment(f"Set aside {count:,} of {summary.rows_read:,} rows: {reason}.", "  ")
     edges = ", ".join(f"{edge:g}" for edge in summary.buckets)

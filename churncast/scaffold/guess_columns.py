@@ -120,7 +120,7 @@ def _are_orders(sample: TableSample, customer: Column, dates: ServiceDates) -> b
 def _propose_weight(sample: TableSample, guesses: Guesses) -> list[Proposal]:
     """Propose `weight` for a table of counts, whose rows name no customer."""
     counts = count_columns(sample)
-    if not counts or guesses.kind not in ("durations", "subscriptions"):
+    if not counts or not guesses.layout.rows_are_customers:
         return []
     customer = sample.find(guesses.id.name)
     if customer and customer.named(f"{names.CUSTOMER_ID}|{names.CUSTOMER_LABEL}"):

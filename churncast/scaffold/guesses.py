@@ -38,12 +38,30 @@ class Proposal:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """What `init` must know of one kind of input. Each file of `layouts` defines its own."""
+
+    key: str
+    """The kind's key under `data`, such as `durations`."""
+    meanings: dict[str, str]
+    """For each role that names a column, the comment that explains it."""
+    rank: int
+    """Among several files, that with the lowest rank is the likeliest to say who has left."""
+    rows_are_customers: bool = False
+    """Whether a row usually stands for a customer's whole stay."""
+    rows_are_service: bool = False
+    """Whether rows are dated stretches of service, which may be trials or void."""
+    has_dates: bool = True
+    as_of_hint: str = ""
+    """What to say beside the as-of date, if the user should check it."""
+
+
+@dataclass(frozen=True)
 class Guesses:
     """Everything that is guessed about a table."""
 
     id: Guess
-    kind: str
-    """`subscriptions`, `periods`, `durations` or `transactions`."""
+    layout: Layout
     roles: dict[str, Guess]
     """The guess for each config key of that kind that names a column."""
     proposals: list[Proposal] = field(default_factory=list)
@@ -53,7 +71,7 @@ class Guesses:
     def settings(self) -> dict[str, Any]:
         """Return the config's `data` section, without its source."""
         of_kind: dict[str, Any] = {role: guess.name for role, guess in self.roles.items()}
-        data: dict[str, Any] = {"id": self.id.name, self.kind: of_kind}
+        data: dict[str, Any] = {"id": self.id.name, self.layout.key: of_kind}
         for proposal in self.proposals:
             if proposal.applied:
                 (of_kind if proposal.in_kind else data)[proposal.key] = proposal.value

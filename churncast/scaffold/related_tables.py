@@ -20,7 +20,6 @@ from churncore.parsing.text import name_words
 _OF_SERVICE = r"subscri|contract|membership|polic|enrol|\bmrr"
 _OF_EVENTS = r"ticket|case|invoice|payment|charge|usage|event|\blog|session|visit|activit|order"
 _A_TIME = r"\b(time|days?|weeks?|months?|t)\b"
-_KINDS = "subscriptions", "durations", "periods", "transactions"
 _FEWEST_MATCHED = 0.3
 
 
@@ -93,7 +92,7 @@ def _doubt(tables: RelatedTables) -> tuple[bool, bool, bool, int]:
         any(guess.name is None for guess in roles),
         not _is_named(tables.main, _OF_SERVICE),
         not all(guess.sure for guess in roles),
-        _KINDS.index(tables.guesses.kind),
+        tables.guesses.layout.rank,
     )
 
 
@@ -109,7 +108,7 @@ def _place(file: OpenedFile, ids: pa.Array, tables: RelatedTables) -> str | None
     if not candidates:
         return f"no column holds the values of {own_name!r}"
     key = max(candidates, key=lambda c: (c.name == own_name, c.named(r"\w id$"), c.distinct))
-    times = _times(head, key, tables.guesses.kind)
+    times = _times(head, key, tables.guesses.layout.has_dates)
     is_unique = key.rows_per_value == 1 and not _is_named(file, _OF_EVENTS)
     if is_unique and key.name == own_name and tables.customers is None:
         tables.customers = file
@@ -117,17 +116,15 @@ def _place(file: OpenedFile, ids: pa.Array, tables: RelatedTables) -> str | None
         return f"data.customers takes one table of attributes, whose id is named {own_name!r}"
     elif not times:
         return "it has several rows for a customer, and no column of times"
-    elif tables.guesses.kind == "transactions":
-        return "a transaction log takes no tables of events"
     else:
         name = file.name + (f"_{len(tables.events) + 1}" if file.name in tables.events else "")
         tables.events[name] = GuessedEvents(file, key.name, Guess.first_of(names_of(times)))
     return None
 
 
-def _times(head: TableSample, key: Column, kind: str) -> list[Column]:
+def _times(head: TableSample, key: Column, has_dates: bool) -> list[Column]:
     """List the columns that could date an event, the likeliest first."""
-    if kind == "durations":
+    if not has_dates:
         return [c for c in head.named(_A_TIME) if c.is_number and c is not key]
     # A second date, such as that of a payment, is later and sometimes empty.
     fullest = max((share(column.has_date) for column in head.dates), default=0)

@@ -64,7 +64,7 @@ def find_exclusions(sample: TableSample, guesses: Guesses) -> list[Exclusion]:
     found, customer = list(_test_rows(sample)), sample.find(guesses.id.name)
     if "end" in guesses.roles and (end := sample.find(guesses.roles["end"].name)):
         found += _rows_after_leaving(sample, customer, end)
-    if guesses.kind in ("subscriptions", "periods"):
+    if guesses.layout.rows_are_service:
         found += [*_trials(sample, customer), *_rows_without_service(sample, customer)]
     return [exclusion for exclusion in found if 0 < share(exclusion.rows) < 1]
 

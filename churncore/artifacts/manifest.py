@@ -143,6 +143,8 @@ class Summary(Stored):
     features: list[str]
     left_out: dict[str, str]
     """The columns that are not used as features, each with the reason."""
+    routine: list[str] = unless_unset([])
+    """Those of `left_out` that need no remark: roles, the config's own choices, derived columns."""
     notes: list[str]
     splits: dict[SplitName, Shards]
     settings: dict[str, Any]
@@ -158,6 +160,11 @@ class Summary(Stored):
     def source_counts(self) -> dict[str, int]:
         """The counts in `log`, or an empty dict if the input is not a transaction log."""
         return self.log or {}
+
+    @property
+    def left_out_unasked(self) -> dict[str, str]:
+        """The columns that preprocessing chose to leave out, each with the reason."""
+        return {name: why for name, why in self.left_out.items() if name not in self.routine}
 
     @property
     def has_refit(self) -> bool:
@@ -221,11 +228,8 @@ class Summary(Stored):
         """Yield notes for the user on what preprocessing decided or left out by itself."""
         if self.as_of:
             yield f"The data is as of {self.as_of}."
-        for name, reason in self.left_out.items():
-            if not reason.startswith(
-                ("it is the ", "it is in data.", "it is not in data.", "it is derived")
-            ):
-                yield f"Left out {name!r}: {reason}."
+        for name, reason in self.left_out_unasked.items():
+            yield f"Left out {name!r}: {reason}."
         yield from self.notes
         if self.dropped:
             reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())

@@ -46,7 +46,7 @@ OUTCOME_FIELDS = {
 }
 
 # Records have these only if their table had several rows for a customer.
-SPELL_FIELDS = {
+_SPELL_FIELDS = {
     STANDING: Field("float32", 0.0),
     UNTIL: Field("float32", float("nan")),
     LABELLED_UNTIL: Field("float32", float("nan")),
@@ -58,6 +58,12 @@ SPELL_FIELDS = {
 def feature_fields(schema: Schema | FeatureSet) -> dict[str, Field]:
     """Return each feature's field, by key. Records hold NaN or "" for a missing value."""
     return {f.key: Field("float32" if f.kind == "number" else "string") for f in schema.features}
+
+
+def observation_fields(schema: Schema) -> dict[str, Field]:
+    """Return every field that an observation is read back from. That leaves out the labels."""
+    keys = (STANDING, UNTIL) if schema.snapshots else _SPELL_FIELDS if schema.joined else ()
+    return OUTCOME_FIELDS | {key: _SPELL_FIELDS[key] for key in keys} | feature_fields(schema)
 
 
 def parsing_spec(fields: Mapping[str, Field], fixed_length: Callable[..., T]) -> dict[str, T]:

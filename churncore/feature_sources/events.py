@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from churncore.arrays import Bools
 from churncore.events.event_tables import EventTable, open_event_table, profile_event_tables
 from churncore.events.tenure_features import ON_THE_ROW, TENURE_FEATURE
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Input, Source
 from churncore.feature_sources.table import TableFeatures, join_task, with_spells
+from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Schema
 from churncore.spells.pipeline import JoinTask, join_spells
 
@@ -24,6 +26,15 @@ class EventFeatures(TableFeatures):
     @property
     def input_schema(self) -> Schema:
         return self.trained.without_snapshots()
+
+    @property
+    def share_of_rows(self) -> float:
+        assert self.trained.snapshots is not None
+        return self.trained.snapshots.share
+
+    def like_training_rows(self, rows: Observations) -> Bools:
+        # Training saw nobody after they had left and fallen silent.
+        return rows.active
 
     def drifts_by_itself(self, key: str) -> bool:
         # Everyone's tenure grows, and the place in a yearly cycle moves with the season.

@@ -74,6 +74,10 @@ class LogFeatures(FeatureSource):
         return self._log.model_copy(update={"features": fields})
 
     @property
+    def own_columns(self) -> list[Feature]:
+        return self._log.features
+
+    @property
     def attributes(self) -> list[Feature]:
         derived = feature_names(self._log)
         return [feature for feature in self.trained.features if feature.name not in derived]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import date
 from typing import ClassVar
 
+import numpy as np
 import pyarrow as pa
 
-from churncore.arrays import Ints
+from churncore.arrays import Bools, Ints
 from churncore.artifacts.manifest import Summary
 from churncore.config.request import Request
 from churncore.execution.flow import Flow
@@ -62,6 +63,20 @@ class FeatureSource(ABC):
     def input_schema(self) -> Schema:
         """The schema of a raw input row, including the columns from `data.customers`."""
         return self.trained
+
+    @property
+    def own_columns(self) -> list[Feature]:
+        """The input's own columns that the model learns from, directly or through features."""
+        return self.trained.without_snapshots().features
+
+    @property
+    def share_of_rows(self) -> float:
+        """The share of the possible training rows that is taken, where all would be too many."""
+        return 1
+
+    def like_training_rows(self, rows: Observations) -> Bools:
+        """Return a mask of the rows whose features should resemble those seen in training."""
+        return np.ones(len(rows), bool)
 
     @property
     def attributes(self) -> list[Feature]:

@@ -110,7 +110,9 @@ class ChurnDefinition(ABC):
     has_lifetime: ClassVar[bool]
     """Whether the area under a survival curve is the customer's expected lifetime."""
     event_is_departure: ClassVar[bool] = True
-    """Whether the event is leaving. If so, training will look for a calendar level and renewals."""
+    """Whether the event is leaving. If so, training will look for a calendar level."""
+    curves_count_tenure: ClassVar[bool] = True
+    """Whether a curve counts from the customer's start, so that renewals fall at fixed times."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema

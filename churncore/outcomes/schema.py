@@ -154,6 +154,11 @@ class Schema(Stored):
     def _seams(self) -> Seams:
         return seams_of("snapshots" if self.snapshots else self.kind)
 
+    def has_rows_like(self, other: "Schema") -> bool:
+        """Whether both turn one input into the same rows, with times in the same unit."""
+        mine, theirs = ((one.kind, one._seams, one.columns.unit) for one in (self, other))
+        return mine == theirs
+
     def without_snapshots(self) -> "Schema":
         """Return the schema of the table of customers alone, without the derived features."""
         derived = set(self.snapshots.derived if self.snapshots else ())

@@ -32,6 +32,7 @@ class DepartureAfterSnapshot(Departure):
     """A row is a customer on some date, and its event is their leaving after that date."""
 
     wording = replace(Departure.wording, rows="Snapshots", origin="the snapshot")
+    curves_count_tenure = False
 
     def __init__(self, schema: Schema) -> None:
         super().__init__(schema)

@@ -46,7 +46,7 @@ class Inactivity(ChurnDefinition):
     tenure_column = None
     risk_sign = 1
     has_lifetime = False
-    event_is_departure = False
+    event_is_departure = curves_count_tenure = False
 
     def read(self, cells: CellReader, labelled: bool) -> Outcomes:
         return DurationAndFlag(self.schema).read(cells, labelled)

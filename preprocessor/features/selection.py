@@ -13,6 +13,7 @@ from preprocessor.features.churn_rates import Exposure, halves_of
 from preprocessor.features.leakage import FeatureProblem, LeakageScreen, enough_rows, groups_of
 from preprocessor.features.numeric_codes import acts_as_a_code
 from preprocessor.features.recent_past import RecentHistory, disagreeing_features
+from preprocessor.features.routine import Routine
 from preprocessor.profiling.scan import PreprocessingJob
 
 _VARIED = 2  # distinct values in a lookback, on average
@@ -148,7 +149,9 @@ def _of_snapshots(
     user_features = {form.format(feature.name) for feature in schema.log.features for form in forms}
     user_features |= set(job.attributes.names if job.attributes else ())
     useless = {
-        LATEST.format(feature.name): "it is derived from a column that changes from line to line"
+        LATEST.format(feature.name): Routine(
+            "it is derived from a column that changes from line to line"
+        )
         for feature in schema.log.features
         if feature.kind == "category"
         and sample.column(keys[DISTINCT.format(feature.name)]).mean() > _VARIED
@@ -156,7 +159,7 @@ def _of_snapshots(
     for name in keys.keys() - user_features - {RECENCY, SPEND, PURCHASE_DAYS}:
         values = sample.column(keys[name])
         if not np.ptp(np.nan_to_num(values, nan=-1)):
-            useless[name] = "it is derived, and has one value"
+            useless[name] = Routine("it is derived, and has one value")
 
     customer = sample.batch[ID].dictionary_encode().indices.to_numpy()
 

@@ -16,6 +16,7 @@ from churncore.parsing.numbers import is_numeric
 from churncore.parsing.profile import TableProfile
 from churncore.parsing.text import as_text
 from preprocessor.features.numeric_codes import is_named_as_a_code
+from preprocessor.features.routine import Routine
 from preprocessor.profiling.sample import Sample
 
 _NEARLY_ALL = 0.9
@@ -47,8 +48,8 @@ def candidate_names(columns: Columns, part: Part) -> tuple[list[str], dict[str, 
     reserved = {
         n: role for n, role in reserved.items() if role not in columns.outcome.FEATURE_ROLES
     }
-    left_out = {name: f"it is the {role} column" for name, role in reserved.items()}
-    left_out |= {part.require(name): "it is in data.exclude" for name in columns.exclude}
+    left_out = {name: Routine(f"it is the {role} column") for name, role in reserved.items()}
+    left_out |= {part.require(name): Routine("it is in data.exclude") for name in columns.exclude}
     for name in columns.categorical:
         part.require(name)
     if columns.features is None:
@@ -63,7 +64,7 @@ def candidate_names(columns: Columns, part: Part) -> tuple[list[str], dict[str, 
                 "Take it out of data.features."
             )
         others = (name for name in part.schema.names if name not in names)
-        left_out = dict.fromkeys(others, "it is not in data.features") | left_out
+        left_out = dict.fromkeys(others, Routine("it is not in data.features")) | left_out
     return in_model_order(names), left_out
 
 

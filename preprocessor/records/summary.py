@@ -15,6 +15,7 @@ from churncore.io.tables.spill import SpilledBatch
 from churncore.outcomes.observations import Observations, observe
 from churncore.parsing.rejected_rows import RejectedRows, RejectionCounts
 from churncore.spells.episodes import Standing
+from preprocessor.features.routine import Routine
 from preprocessor.features.statistics import count_values, merge_counts, vocabulary
 from preprocessor.plan import PreprocessingPlan, divided
 from preprocessor.profiling.plausibility import refuse_extremes
@@ -166,6 +167,7 @@ def summarise(
         buckets=plan.buckets,
         features=[feature.name for feature in plan.schema.features],
         left_out=plan.left_out,
+        routine=[name for name, why in plan.left_out.items() if isinstance(why, Routine)],
         notes=plan.notes,
         splits=shards,
         settings=settings,

@@ -9,10 +9,7 @@ import tensorflow as tf
 
 from churncore.artifacts.manifest import SplitName, Summary
 from churncore.artifacts.records import (
-    OUTCOME_FIELDS,
-    SPELL_FIELDS,
-    Field,
-    feature_fields,
+    observation_fields,
     parsing_spec,
 )
 from churncore.errors import ChurncastError
@@ -25,8 +22,6 @@ from churncore.outcomes.schema import (
     ENTRY,
     EVENT,
     ID,
-    STANDING,
-    UNTIL,
     Schema,
 )
 from churncore.parsing.text import as_category
@@ -78,7 +73,7 @@ def parse_records(examples: Any, schema: Schema, origin: str = "instances") -> O
     Raises:
         ChurncastError: They do not fit the schema. The message names them as `origin`.
     """
-    fields = OUTCOME_FIELDS | _spell_fields(schema) | feature_fields(schema)
+    fields = observation_fields(schema)
     wanted = parsing_spec(fields, tf.io.FixedLenFeature)
     try:
         values = tf.io.parse_example(examples, wanted)
@@ -89,12 +84,6 @@ def parse_records(examples: Any, schema: Schema, origin: str = "instances") -> O
     if not (np.isfinite(observations.duration) & (observations.duration >= 0)).all():
         raise ChurncastError(f"{origin} has a `duration` that is missing or negative.")
     return observations
-
-
-def _spell_fields(schema: Schema) -> dict[str, Field]:
-    if schema.snapshots:
-        return {key: SPELL_FIELDS[key] for key in (STANDING, UNTIL)}
-    return SPELL_FIELDS if schema.joined else {}
 
 
 def _column(key: str, values: np.ndarray) -> pa.Array:

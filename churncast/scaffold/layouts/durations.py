@@ -4,9 +4,21 @@ import re
 
 from churncast.scaffold import names
 from churncast.scaffold.flags import find_flags, guess_cause
-from churncast.scaffold.guesses import Guess, Guesses, Proposal
+from churncast.scaffold.guesses import Guess, Guesses, Layout, Proposal
 from churncast.scaffold.sample import NEARLY_ALL, Column, TableSample, names_of, share
 from churncore.parsing.flags import YES
+
+_LAYOUT = Layout(
+    "durations",
+    {
+        "duration": "the time from their start until they left, or until now",
+        "event": "says who has left: yes/no, 1/0, or the words in data.left_values",
+        "entry": "the time from which the row applies",
+    },
+    rank=1,
+    rows_are_customers=True,
+    has_dates=False,
+)
 
 
 def guess_durations(sample: TableSample, identifier: Guess) -> Guesses:
@@ -36,7 +48,7 @@ def guess_durations(sample: TableSample, identifier: Guess) -> Guesses:
     if flags:
         cause, pauses = guess_cause(sample, flags[0].left, flags[0].column)
         roles, proposals = roles | cause, [*proposals, *flags[0].spelled_out(YES), *pauses]
-    return Guesses(identifier, "durations", roles, proposals)
+    return Guesses(identifier, _LAYOUT, roles, proposals)
 
 
 def _interval(

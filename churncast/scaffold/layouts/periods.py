@@ -5,7 +5,7 @@ import numpy as np
 from churncast.scaffold import names
 from churncast.scaffold.flags import find_flags, guess_cause
 from churncast.scaffold.grace import propose_missed_period
-from churncast.scaffold.guesses import Guess, Guesses, Proposal
+from churncast.scaffold.guesses import Guess, Guesses, Layout, Proposal
 from churncast.scaffold.sample import Column, TableSample, names_of, share
 from churncast.scaffold.sequences import period_numbers, successive_rows
 from churncore.parsing.flags import NO, STAYING_NAMES, YES
@@ -16,6 +16,18 @@ _NOT_THE_REVENUE = (
     r"|prev|beg(in\w*)?|start\w*|open\w*|bop)\b"
 )
 _RARELY, _MANY_FREE = 0.2, 0.02
+_LAYOUT = Layout(
+    "periods",
+    {
+        "time": "the row's month or week; a customer with no later rows has left",
+        "amount": "the period's revenue; a customer with none is not active",
+        "active": "says whether they are a customer in the period",
+        "event": "marks the last period of those who have left",
+        "cause": "says why they left",
+    },
+    rank=2,
+    rows_are_service=True,
+)
 
 
 def find_period_column(sample: TableSample, customer: Column | None) -> Column | None:
@@ -62,7 +74,7 @@ def guess_periods(sample: TableSample, identifier: Guess, time: Column) -> Guess
     if leaks:
         reason = "these seem to be known only once later periods have passed."
         proposals.append(Proposal("exclude", list(dict.fromkeys(leaks)), reason))
-    return Guesses(identifier, "periods", roles | cause, proposals + pauses)
+    return Guesses(identifier, _LAYOUT, roles | cause, proposals + pauses)
 
 
 def _amounts(sample: TableSample) -> list[Column]:

@@ -8,7 +8,7 @@ import numpy as np
 from churncast.scaffold import names
 from churncast.scaffold.flags import Flag, find_flags, guess_cause
 from churncast.scaffold.grace import propose_grace
-from churncast.scaffold.guesses import Guess, Guesses, Proposal
+from churncast.scaffold.guesses import Guess, Guesses, Layout, Proposal
 from churncast.scaffold.sample import NEARLY_ALL, Column, TableSample, names_of, share
 from churncast.scaffold.sequences import gaps_after_ends, renewal_share
 from churncore.parsing.dates import date_of
@@ -20,6 +20,21 @@ _FEW_CONTRADICTIONS = 0.01
 _IN_FORCE = r"active|in.?force|current|ongoing"
 _HAS_HAPPENED = rf"{names.CLICK}|\b(last|updated|modified)\b|\b(period|term) start"
 _ANY_END = f"{names.SERVICE_END}|{names.CLICK}|{names.NEXT_PAYMENT}"
+_LAYOUT = Layout(
+    "subscriptions",
+    {
+        "start": "the date on which they started",
+        "end": "the date on which service ended, or up to which it is paid",
+        "notice": "marks those who have cancelled but are still served",
+        "paid_until": "the date on which their service will end",
+        "cause": "says why they left",
+        "active": "says who is still active",
+    },
+    rank=0,
+    rows_are_customers=True,
+    rows_are_service=True,
+    as_of_hint="the day of the export; by default, the latest date",
+)
 
 
 @dataclass(frozen=True)
@@ -61,7 +76,7 @@ def guess_subscriptions(sample: TableSample, identifier: Guess, dates: ServiceDa
     roles = {"start": dates.start_guess, "end": dates.end_guess}
     proposals: list[Proposal] = []
     if start is None:
-        return Guesses(identifier, "subscriptions", roles)
+        return Guesses(identifier, _LAYOUT, roles)
     flag = None if dates.renews else _active_flag(sample, customer, start, end)
     if flag:
         roles["active"] = Guess(flag.column.name)
@@ -76,7 +91,7 @@ def guess_subscriptions(sample: TableSample, identifier: Guess, dates: ServiceDa
         proposals += _exclude_later_knowledge(sample, roles | cause)
     has_as_of = any(proposal.key == "as_of" for proposal in proposals)
     fallback = None if has_as_of else _day_of_export(sample, start, end)
-    return Guesses(identifier, "subscriptions", roles | cause, proposals + pauses, fallback)
+    return Guesses(identifier, _LAYOUT, roles | cause, proposals + pauses, fallback)
 
 
 def _paid_periods(sample: TableSample, customer: Column | None) -> ServiceDates | None:

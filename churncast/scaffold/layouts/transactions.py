@@ -3,8 +3,18 @@
 import numpy as np
 
 from churncast.scaffold import names
-from churncast.scaffold.guesses import Guess, Guesses
+from churncast.scaffold.guesses import Guess, Guesses, Layout
 from churncast.scaffold.sample import NEARLY_ALL, Column, TableSample, names_of, share
+
+_LAYOUT = Layout(
+    "transactions",
+    {
+        "time": "the date of the transaction",
+        "amount": "what it came to; negative for a return",
+        "order": "groups line items into one transaction",
+    },
+    rank=3,
+)
 
 
 def guess_transactions(sample: TableSample, identifier: Guess) -> Guesses:
@@ -28,9 +38,7 @@ def guess_transactions(sample: TableSample, identifier: Guess) -> Guesses:
         "amount": _amount(sample, order),
         "order": Guess(order.name if order else None),
     }
-    return Guesses(
-        identifier, "transactions", {r: guess for r, guess in roles.items() if guess.name}
-    )
+    return Guesses(identifier, _LAYOUT, {r: guess for r, guess in roles.items() if guess.name})
 
 
 def _find_order(sample: TableSample, customer: Column) -> Column | None:
