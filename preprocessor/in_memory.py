@@ -12,7 +12,6 @@ from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import Part
 from churncore.outcomes.observations import Observations
 from churncore.spells.pipeline import join_spells
-from preprocessor.event_snapshots import plan_snapshots
 from preprocessor.plan import PreprocessingPlan, make_plan
 from preprocessor.profiling.reading import decide_reading
 from preprocessor.profiling.scan import (
@@ -27,6 +26,7 @@ from preprocessor.records.summary import (
     split_and_count,
     summarise,
 )
+from preprocessor.snapshot_plan import plan_snapshots
 from preprocessor.transaction_log import snapshot_table
 
 
@@ -46,7 +46,7 @@ def plan_preprocessing(
     """
     parts = flow.call("Divide", PreprocessingJob.divided, job)
     if columns.transactions:
-        snapshots = snapshot_table(flow, parts, job, columns.transactions.window, folder)
+        snapshots = snapshot_table(flow, parts, job, columns, folder)
         parts, job = flow.field(snapshots, "parts"), flow.field(snapshots, "job")
     scan = flow.gather("First pass", scan_part, merge_scans, parts, job)
     reading = flow.call("Decide formats", decide_reading, scan, job)
@@ -55,7 +55,9 @@ def plan_preprocessing(
     parts = flow.field(spells, "parts")
     episodes = flow.gather("Sample episodes", sample_episodes, merge_scans, parts, job, task)
     plan = flow.call("Plan", make_plan, reading, spells, episodes, job)
-    return plan_snapshots(flow, spells, plan, folder) if columns.events else (parts, plan)
+    if columns.transactions or not columns.id:
+        return parts, plan
+    return plan_snapshots(flow, spells, plan, folder, bool(columns.events))
 
 
 def prepare(

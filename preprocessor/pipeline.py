@@ -2,12 +2,10 @@
 
 from functools import partial
 
-import apache_beam as beam
-
 from churncore.artifacts.manifest import data_settings
 from churncore.config import Config
 from churncore.execution.beam_options import Runner
-from churncore.execution.flow import BeamFlow
+from churncore.execution.flow import Flow
 from churncore.io import storage
 from churncore.io.atomic import AtomicWrite, atomic_write
 from churncore.io.tables.reading import resolve_source
@@ -19,7 +17,7 @@ from preprocessor.records.write import publish, write_records
 
 def preprocess(job: PreprocessingJob, config: Config, runner: Runner) -> None:
     """Run the pipeline, writing the records and `summary.json` to `<output>/data` atomically."""
-    with atomic_write(_records_folder(config)) as staging, runner.flow(beam) as flow:
+    with atomic_write(_records_folder(config)) as staging, runner.flow() as flow:
         _add_steps(flow, job, staging, config)
 
 
@@ -28,7 +26,7 @@ def stage(config: Config, runner: Runner) -> None:
 
     Each launch of the template runs the source's query, if it has one, and opens the source anew.
     """
-    with runner.flow(beam) as flow:
+    with runner.beam_flow() as flow:
         job = flow.at_each_launch("Open the source", partial(_open_job, config))
         staging = flow.at_each_launch(
             "Start a draft", partial(AtomicWrite, _records_folder(config))
@@ -36,7 +34,7 @@ def stage(config: Config, runner: Runner) -> None:
         _add_steps(flow, job, staging, config)
 
 
-def _add_steps(flow: BeamFlow, job: PreprocessingJob, staging: AtomicWrite, config: Config) -> None:
+def _add_steps(flow: Flow, job: PreprocessingJob, staging: AtomicWrite, config: Config) -> None:
     parts, plan = plan_preprocessing(flow, job, config.data, flow.field(staging, "folder"))
     record_counts = flow.gather(
         "Second pass", write_records, merge_record_counts, parts, plan, staging

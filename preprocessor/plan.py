@@ -12,9 +12,9 @@ from churncore.outcomes.observations import Observations, concatenate, observe
 from churncore.outcomes.schema import ID, Schema
 from churncore.outcomes.weights import copied, plan_copies
 from churncore.parsing.rejected_rows import RejectedRows, RejectionCounts
-from churncore.spells.pipeline import SpellCounts, SpellTable
+from churncore.spells.spell_table import SpellCounts, SpellTable
 from churncore.splits.id_hashing import hash_ids
-from preprocessor.features.selection import find_codes, screen_features
+from preprocessor.features.selection import change_often, find_codes, screen_features
 from preprocessor.grid.intervals import choose_intervals, default_buckets, grid
 from preprocessor.profiling.end_dates import with_future_ends, with_late_entry
 from preprocessor.profiling.plausibility import refuse_quick_returns, refuse_unjoined_renewals
@@ -49,6 +49,8 @@ class PreprocessingPlan:
     notes: list[str]
     ends_in_hindsight: bool
     """Whether the table was exported after its as-of date, so later ends were not yet known."""
+    columns_change: bool
+    """Whether many customers' features change within a spell, so that snapshots are called for."""
 
 
 def divided(
@@ -140,6 +142,7 @@ def make_plan(
         left_out=left_out,
         notes=notes,
         ends_in_hindsight=in_hindsight,
+        columns_change=change_often(uncut_sample, schema) and not schema.copies,
     )
 
 
@@ -163,7 +166,7 @@ def _grid(
 
 
 def _kind_of(schema: Schema) -> tuple[object, ...]:
-    return schema.kind, schema.windows, set(schema.columns.events)
+    return schema.kind, schema.windows, set(schema.history.columns.events)
 
 
 def _with_codes(schema: Schema, codes: list[str]) -> tuple[Schema, list[str]]:

@@ -14,7 +14,13 @@ from churncore.config import Columns, Split
 from churncore.errors import ChurncastError
 from churncore.events.calendar import billing_cycle_dates, is_unfinished
 from churncore.events.overlaps import overlap_notes
-from churncore.events.pipeline import UNFINISHED, Log, partition_log, snapshots_of
+from churncore.events.pipeline import (
+    UNFINISHED,
+    Log,
+    partition_log,
+    snapshots_of,
+    with_event_tables,
+)
 from churncore.events.shards import histories_of
 from churncore.events.silences import (
     Silences,
@@ -33,11 +39,12 @@ from churncore.execution.parallel import ordered_map
 from churncore.io.tables.parts import Part
 from churncore.io.tables.shards import Shard
 from churncore.outcomes.observations import cell_reader
-from churncore.outcomes.schema import Schema, keyed_features
+from churncore.outcomes.schema import Schema, SnapshotPlan, keyed_features
 from churncore.parsing.as_of import first_day
 from churncore.parsing.dates import date_of, day_of
 from churncore.parsing.profile import with_formats
 from churncore.parsing.rejected_rows import RejectedRows
+from preprocessor.features.event_columns import open_for_training, windows_for, with_common_values
 from preprocessor.features.routine import Routine
 from preprocessor.features.types import feature_kinds
 from preprocessor.log_lookalikes import refuse_lookalikes
@@ -74,7 +81,11 @@ class Snapshots:
 
 
 def read_log(
-    flow: Flow, parts: list[Part], job: PreprocessingJob, folder: str | None
+    flow: Flow,
+    parts: list[Part],
+    job: PreprocessingJob,
+    folder: str | None,
+    with_events: bool = False,
 ) -> TrainingLog:
     """Profile a log, decide its formats and dates, and partition its lines by customer.
 
@@ -83,9 +94,13 @@ def read_log(
         parts: The parts of the log to read.
         job: The log and its settings.
         folder: The staging folder for the shards, or None to keep them in memory.
+        with_events: Whether to open and profile the job's tables of events too.
     """
     scan = flow.gather("Survey the log", scan_part, merge_scans, parts, job)
     log = flow.call("Decide the log's formats", _profiled_log, scan, job)
+    if with_events:
+        log = flow.call("Open the events", _with_opened_events, log)
+        log = with_event_tables(flow, log, flow.field(log, "events"))
     log = flow.call(
         "Count the failed rows", _with_failures, partition_log(flow, parts, log, folder)
     )
@@ -108,7 +123,7 @@ def window_table(flow: Flow, log: TrainingLog, longest: int | None, step: int | 
 
 
 def snapshot_table(
-    flow: Flow, parts: list[Part], job: PreprocessingJob, window: int | None, folder: str | None
+    flow: Flow, parts: list[Part], job: PreprocessingJob, columns: Columns, folder: str | None
 ) -> Snapshots:
     """Run all the steps from a raw log to its table of snapshots.
 
@@ -116,13 +131,16 @@ def snapshot_table(
         flow: Runs the steps, in this process or on Beam.
         parts: The parts of the log to read.
         job: The log and its settings.
-        window: The config's churn window in days, or None to use the recommended one.
+        columns: The config's columns. With no window, the recommended one is used.
         folder: The staging folder for intermediate files, or None to keep them in memory.
     """
-    log = read_log(flow, parts, job, folder)
-    windows = None if window else window_table(flow, log, None, None)
+    assert columns.transactions is not None
+    log = read_log(flow, parts, job, folder, bool(columns.events))
+    windows = None if columns.transactions.window else window_table(flow, log, None, None)
     log = flow.call("Decide the window", _with_window, log, windows)
-    taken = snapshots_of(flow, log, flow.call("Schedule", _schedule, log), folder)
+    taken = snapshots_of(
+        flow, log, flow.call("Schedule", _schedule, log), folder, bool(columns.events)
+    )
     return flow.call("Describe the snapshots", _snapshots, taken, log)
 
 
@@ -188,6 +206,23 @@ def _columns_following_the_date(scan: ScanResult, schema: Schema) -> Iterator[st
             yield name
 
 
+def _with_opened_events(log: TrainingLog) -> TrainingLog:
+    opened = open_for_training(log.job, log.schema)
+    return replace(log, events=opened.tables, left_out=log.left_out | opened.left_out)
+
+
+def _with_event_plan(log: TrainingLog, step: int) -> TrainingLog:
+    """Choose the values and the windows of the features of events, if there are any."""
+    if not log.events:
+        return log
+    tables, warm_start = log.events, log.job.warm_start
+    if not (warm_start and (plan := warm_start.table.history.snapshots)):
+        tables = [with_common_values(table) for table in tables]
+        columns = [table.columns for table in tables]
+        plan = SnapshotPlan(step=step, windows=windows_for(step, True), cycles={}, tables=columns)
+    return replace(log, events=tables, schema=log.schema.model_copy(update={"snapshots": plan}))
+
+
 def _with_failures(log: TrainingLog) -> TrainingLog:
     """Add a note if the status column has left rows out."""
     if not (failed := log.shard_files.dropped.counts[FAILED]):
@@ -216,11 +251,13 @@ def _candidates(log: TrainingLog, longest: int | None, step: int | None) -> list
     return candidate_windows(log.span, longest, step)
 
 
-def _silences(_: int, shards: list[Shard], log: TrainingLog, windows: list[int]) -> Silences:
+def _silences(
+    _: int, shards: list[tuple[int, Shard]], log: TrainingLog, windows: list[int]
+) -> Silences:
     def count(shard: Shard) -> Silences:
         return count_silences(histories_of(shard, log.schema, bare=True), log.span, windows)
 
-    return merge_silences(ordered_map(count, shards))
+    return merge_silences(ordered_map(count, (shard for _, shard in shards)))
 
 
 def _compared(silences: Silences, log: TrainingLog, windows: list[int]) -> Windows:
@@ -244,7 +281,7 @@ def _with_window(log: TrainingLog, windows: Windows | None) -> TrainingLog:
         f"lookback is {lookback} days."
     )
     schema = log.schema.with_outcome(window=window, lookback=lookback, step=step)
-    return replace(log, schema=schema, notes=(*log.notes, *notes))
+    return _with_event_plan(replace(log, schema=schema, notes=(*log.notes, *notes)), step)
 
 
 def _too_short(log: TrainingLog, what: str, advice: str = "") -> ChurncastError:
@@ -328,7 +365,7 @@ def _snapshots(taken: SnapshotPart, log: TrainingLog) -> Snapshots:
         "rows_with_no_customer": dropped["no customer"],
         UNFINISHED: log.unfinished_rows,
     }
-    notes = *log.notes, *overlap_notes(counts)
+    notes = *log.notes, *overlap_notes(counts), *log.event_notes(taken)
     source_log = SourceLog(
         log.schema, log.rows, log.shard_files, counts, notes, log.left_out, taken.churned
     )

@@ -17,7 +17,7 @@ _MOST_RAMPS = 600
 _MOST_ROWS_SEEN = 40_000_000
 _STEPS_IN_AN_EPOCH = 20
 _ROWS_FOR_TWO_REPLICAS = 500_000
-_L2_OF_SNAPSHOTS = 100.0
+_L2_OF_SNAPSHOTS, _L2_OF_CHANGING_COLUMNS = 100.0, 3.0
 _MEMBERS_WITH_EVENTS, _MOST_WORK_FOR_THEM = 4, 1_500_000
 _FADING = 1.5
 
@@ -103,14 +103,16 @@ def default_hyperparameters(
         # Each departure is in the far intervals of many earlier snapshots. At full weight, those
         # would drown the next weeks, which recent behaviour says most about.
         weights = [min(plan.step / edge, 1) ** _FADING for edge in manifest.intervals]
+        defaults = replace(defaults, interval_weights=weights, l2=_L2_OF_CHANGING_COLUMNS)
+    if plan and plan.tables:
         # Many weak features, each with noise of its own, gain from members and from dropout.
         defaults = replace(
             defaults,
             members=max(members, _MEMBERS_WITH_EVENTS) if work < _MOST_WORK_FOR_THEM else 1,
-            interval_weights=weights,
             dropout=0.15,
             l2=_L2_OF_SNAPSHOTS / 2,
             ramps=1,
+            least_gain=1e-3,
             batch_size=min(defaults.batch_size, 512) if work < _MOST_WORK_FOR_THEM else 1024,
         )
     chosen = model.model_dump(exclude_none=True) | training.model_dump(exclude_none=True)

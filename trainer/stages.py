@@ -50,9 +50,13 @@ def train_in_stages(
     """
 
     def trained(
-        stage: Stage, manifest: Manifest, train: Dataset, validation: Dataset
+        stage: Stage,
+        manifest: Manifest,
+        train: Dataset,
+        validation: Dataset,
+        start: HazardModel | None,
     ) -> FinishedFit:
-        fit = Fit(manifest, train, validation, learning, None if stage == "backtest" else earlier)
+        fit = Fit(manifest, train, validation, learning, start)
         run(stage, fit)
         until = summary.tested_from if stage == "backtest" else summary.trained_until
         manifest = with_training_results(manifest, fit, learning, until)
@@ -62,9 +66,12 @@ def train_in_stages(
 
     manifest, splits = summary.manifest(), (read_split("train"), read_split("validation"))
     if not summary.has_refit:
-        return [trained("only", manifest, *splits)]
+        return [trained("only", manifest, *splits, earlier)]
     schema_at_cutoff = summary.table.with_outcome(as_of=summary.tested_from)
-    backtest = trained("backtest", manifest.model_copy(update={"table": schema_at_cutoff}), *splits)
+    backtest = trained(
+        "backtest", manifest.model_copy(update={"table": schema_at_cutoff}), *splits, None
+    )
     manifest = manifest.model_copy(update={"recalibration": backtest.manifest.recalibration})
     no_validation = from_observations([], manifest)
-    return [backtest, trained("refit", manifest, read_split("refit"), no_validation)]
+    # Going on from the backtest's weights saves a third of the epochs, but ranks a little worse.
+    return [backtest, trained("refit", manifest, read_split("refit"), no_validation, earlier)]

@@ -169,7 +169,7 @@ def compare(
         horizon = checked_horizon(horizon, manifest, "--horizon")
     assert horizon is not None
     # Each model takes those of the tables of events that it was trained with.
-    needed = {name for manifest in manifests for name in manifest.table.columns.events}
+    needed = {name for manifest in manifests for name in manifest.table.history.columns.events}
     check_event_names(request.events.keys() - needed, manifests[0].table)
     tables = Source.at(source, customers, manifests[0].table, None, {})
     tables = replace(tables, events={n: open_source(path) for n, path in request.events.items()})

@@ -37,7 +37,7 @@ from churncore.survival.curves import Curves
 from churncore.survival.predictor import Predictor, curves_of
 
 METRICS = "metrics.json"
-_SEGMENTS, _VALUES_IN_A_SEGMENT, _BANDS = 2, 12, 4
+_SEGMENTS, _VALUES_IN_A_SEGMENT, _BANDS, _MOST_PERIODS = 2, 12, 4, 60
 _HorizonScores = tuple[RankingScores, CalibrationScores, DecisionScores | None]
 
 
@@ -240,7 +240,10 @@ def _slicings(
     names = [f"from {start:.4g}" for start in starts]
     slicings[schema.churn.clock_column] = Slicing(names, np.digitize(times, starts[1:]))
     if not np.isnan(examples.ago).any():
-        negated, codes = np.unique(-examples.ago, return_inverse=True)
+        ago = examples.ago
+        if len(np.unique(ago)) > _MOST_PERIODS:  # Each row has a date of its own.
+            ago = np.ceil(ago / examples.horizon) * examples.horizon
+        negated, codes = np.unique(-ago, return_inverse=True)
         as_of = schema.as_of
         names = [
             f"from {schema.date_before(-t)}" if as_of else f"{-t:g} before the end"

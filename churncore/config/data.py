@@ -263,8 +263,6 @@ class Columns(Section):
             raise ValueError("name the `id` column, which says whose each row is")
         if self.not_churn and "cause" not in self.outcome.columns:
             raise ValueError("`not_churn` lists values of the `cause` column, so name that too")
-        if self.events and self.transactions:
-            raise ValueError("`events` go with a table of customers, and not yet with a log")
         if self.weight and self.transactions:
             raise ValueError("`weight` is for a table of customers, and not for a log")
         if len(set(self.outcome.columns.values())) < len(self.outcome.columns):

@@ -12,7 +12,8 @@ from churncore.arrays import Floats
 from churncore.console import progress
 from churncore.errors import ChurncastError
 from churncore.events.event_features import TIME, Snapshots, event_features
-from churncore.events.event_tables import CUSTOMER, EventTable, parse_events
+from churncore.events.event_tables import CUSTOMER, EventTable, numbered_parts, parse_events
+from churncore.execution.flow import Flow
 from churncore.execution.parallel import ordered_map
 from churncore.io.tables.parts import Part, Rows
 from churncore.io.tables.shards import Shard, ShardWriter, by_shard, merged_shards
@@ -34,18 +35,30 @@ class EventShards:
         return EventShards(merged_shards(self.shards, other.shards), self.dropped + other.dropped)
 
 
-def merge_event_shards(results: Iterable[dict[str, EventShards]]) -> dict[str, EventShards]:
-    """Merge the results of `partition_events`."""
+def shard_events(
+    flow: Flow, tables: list[EventTable], schema: Schema, count: int, folder: str | None
+) -> dict[str, EventShards]:
+    """Parse some tables, and send their events to `count` shards by customer."""
+    parts = flow.call("List the events to sort", numbered_parts, tables)
+    return flow.gather("Sort events", _partition, _merge, parts, tables, schema, count, folder)
+
+
+def _merge(results: Iterable[dict[str, EventShards]]) -> dict[str, EventShards]:
     total: dict[str, EventShards] = {}
     for result in results:
         total |= {name: total.get(name, EventShards()) + own for name, own in result.items()}
     return total
 
 
-def partition_events(
-    index: int, part: Part, table: EventTable, schema: Schema, count: int, folder: str | None
+def _partition(
+    index: int,
+    numbered: tuple[int, Part],
+    tables: list[EventTable],
+    schema: Schema,
+    count: int,
+    folder: str | None,
 ) -> dict[str, EventShards]:
-    """Parse one part of a table, and append its events to `count` shards."""
+    table, part = tables[numbered[0]], numbered[1]
 
     def parse(rows: Rows) -> tuple[dict[int, pa.RecordBatch], RejectionCounts]:
         events, rejected = parse_events(rows, table, schema)
@@ -66,13 +79,18 @@ class ShardEvents:
     """All tables' events for the customers of one shard, in memory.
 
     Args:
-        shards: Each table's files for this shard, by the table's name.
+        sharded: The result of `shard_events`.
+        number: This shard's number.
         customers: The id hash of each of the shard's customers, in the order of their codes.
         tables: The tables' columns.
     """
 
     def __init__(
-        self, shards: Mapping[str, Shard], customers: Floats, tables: list[EventColumns]
+        self,
+        sharded: Mapping[str, EventShards],
+        number: int,
+        customers: Floats,
+        tables: list[EventColumns],
     ) -> None:
         self._tables, self._events = tables, {}
         self.counts: Counter[tuple[str, str]] = Counter()
@@ -80,7 +98,8 @@ class ShardEvents:
         for own in tables:
             names = [TIME, *own.numbers, *own.categories, *own.dates]
             empty = pa.record_batch({name: np.zeros(0) for name in (CUSTOMER, *names)})
-            table = pa.Table.from_batches([*read_spilled(shards.get(own.name, []))] or [empty])
+            shard = sharded.get(own.name, EventShards()).shards.get(number, [])
+            table = pa.Table.from_batches([*read_spilled(shard)] or [empty])
             codes = pc.index_in(table[CUSTOMER], pa.array(customers))
             if codes.null_count:
                 table, codes = table.filter(codes.is_valid()), codes.drop_null()

@@ -90,9 +90,15 @@ def open_event_table(
     return replace(table, parts=[piece for part in parts for piece in part.divided(table.names)])
 
 
+def open_event_tables(schema: Schema, sources: Mapping[str, list[Part]]) -> list[EventTable]:
+    """Open each table of events that a model was trained with."""
+    assert schema.snapshots is not None
+    return [open_event_table(own, sources, schema.columns) for own in schema.snapshots.tables]
+
+
 def event_names(schema: Schema) -> dict[str, list[str]]:
     """List the columns that a model reads from each of its tables of events."""
-    names = {}
+    names, schema = {}, schema.history
     for own in schema.snapshots.tables if schema.snapshots else ():
         settings = schema.columns.events[own.name]
         table = EventTable(own, settings.id or schema.columns.id or "", settings.time, [])

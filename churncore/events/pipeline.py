@@ -6,6 +6,8 @@ from typing import Any, Self, TypeVar
 
 from churncore.config import Transactions
 from churncore.events.calendar import Span
+from churncore.events.event_shards import EventShards, account_for_events, shard_events
+from churncore.events.event_tables import EventTable, profile_event_tables
 from churncore.events.shards import ShardFiles, merge_shard_files, partition_lines
 from churncore.events.snapshot_table import (
     Schedule,
@@ -15,7 +17,7 @@ from churncore.events.snapshot_table import (
 )
 from churncore.execution.flow import Flow
 from churncore.io.tables.parts import Part
-from churncore.io.tables.shards import Shard
+from churncore.io.tables.shards import Shard, shard_count
 from churncore.outcomes.schema import Schema
 from churncore.parsing.as_of import default_as_of
 from churncore.parsing.dates import day_of
@@ -36,6 +38,8 @@ class Log:
     shard_files: ShardFiles = field(default_factory=ShardFiles)
     """Where the log's lines are, once `partition_log` has run."""
     notes: tuple[str, ...] = ()
+    events: list[EventTable] = field(default_factory=list)
+    """The profiled tables of `data.events`."""
 
     @classmethod
     def from_profile(
@@ -77,12 +81,38 @@ class Log:
         return Span(day_of(self.settings.observed_from), day_of(self.settings.as_of))
 
     @property
-    def groups(self) -> list[list[Shard]]:
+    def groups(self) -> list[list[tuple[int, Shard]]]:
         """The log's shards, in groups that one worker processes together."""
         return self.shard_files.groups
 
+    @property
+    def shards(self) -> int:
+        """How many shards the lines and the events need."""
+        return shard_count(self.rows + sum(table.rows for table in self.events))
+
+    def event_notes(self, taken: SnapshotPart) -> list[str]:
+        """Say how many events are used, and raise `ChurncastError` if almost none is."""
+        customers = taken.counts["customers"]
+        return [
+            account_for_events(
+                t, taken.dropped[t.columns.name], taken.event_counts, customers, self.schema
+            )
+            for t in self.events
+        ]
+
 
 AnyLog = TypeVar("AnyLog", bound=Log)
+
+
+def with_event_tables(flow: Flow, log: AnyLog, tables: list[EventTable]) -> AnyLog:
+    """Profile some opened tables of events, and return the log with them."""
+    tables = profile_event_tables(flow, tables, flow.field(log, "schema"))
+    added: AnyLog = flow.call("Add the events", _with_events, log, tables)
+    return added
+
+
+def _with_events(log: AnyLog, tables: list[EventTable]) -> AnyLog:
+    return replace(log, events=tables)
 
 
 def partition_log(flow: Flow, parts: list[Part], log: AnyLog, folder: str | None) -> AnyLog:
@@ -100,7 +130,7 @@ def partition_log(flow: Flow, parts: list[Part], log: AnyLog, folder: str | None
     Raises:
         ChurncastError: If too many rows are bad, or none is usable.
     """
-    reading = flow.field(log, "schema"), flow.field(log, "rows"), folder
+    reading = flow.field(log, "schema"), flow.field(log, "rows"), flow.field(log, "shards"), folder
     shard_files = flow.gather(
         "Deal by customer", partition_lines, merge_shard_files, parts, *reading
     )
@@ -108,11 +138,24 @@ def partition_log(flow: Flow, parts: list[Part], log: AnyLog, folder: str | None
     return checked
 
 
-def snapshots_of(flow: Flow, log: Log, schedule: Schedule, folder: str | None) -> SnapshotPart:
+def snapshots_of(
+    flow: Flow, log: Log, schedule: Schedule, folder: str | None, with_events: bool
+) -> SnapshotPart:
     """Take the scheduled snapshots of a partitioned log, into `folder` or else into memory."""
-    groups = flow.field(log, "groups")
+    events: dict[str, EventShards] = {}
+    if with_events:
+        tables, schema, count = (flow.field(log, name) for name in ("events", "schema", "shards"))
+        events = shard_events(flow, tables, schema, count, folder)
+    groups, columns = flow.field(log, "groups"), flow.field(log, "events")
     return flow.gather(
-        "Take snapshots", take_snapshots, merge_snapshot_parts, groups, schedule, folder
+        "Take snapshots",
+        take_snapshots,
+        merge_snapshot_parts,
+        groups,
+        schedule,
+        columns,
+        events,
+        folder,
     )
 
 

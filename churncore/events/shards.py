@@ -20,7 +20,6 @@ from churncore.io.tables.shards import (
     by_shard,
     in_groups,
     merged_shards,
-    shard_count,
 )
 from churncore.io.tables.spill import SpilledBatch, read_spilled, spill_batch
 from churncore.outcomes.schema import ID, Schema
@@ -53,8 +52,8 @@ class ShardFiles:
         )
 
     @property
-    def groups(self) -> list[list[Shard]]:
-        """The shards in order, in groups that one worker processes together."""
+    def groups(self) -> list[list[tuple[int, Shard]]]:
+        """The shards with their numbers, in groups that one worker processes together."""
         return in_groups(self.shards)
 
     def refuse_if_unusable(self, file: str, max_bad_share: float, rows: int) -> None:
@@ -75,7 +74,7 @@ def merge_shard_files(results: Iterable[ShardFiles]) -> ShardFiles:
 
 
 def partition_lines(
-    index: int, part: Part, log: Schema, rows: int, folder: str | None
+    index: int, part: Part, log: Schema, rows: int, count: int, folder: str | None
 ) -> ShardFiles:
     """Parse one part of a log, and partition its lines by the hash of the customer's id.
 
@@ -83,10 +82,10 @@ def partition_lines(
         index: The part's number, which makes its file names unique.
         part: The part to read.
         log: The log's schema.
-        rows: The number of rows in the whole log, which sets the number of shards.
+        rows: The number of rows in the whole log.
+        count: The number of shards.
         folder: The staging folder for the shards, or None to keep them in memory.
     """
-    count = shard_count(rows)
 
     def partition_batch(batch: tuple[int, Rows]) -> tuple[dict[int, pa.RecordBatch], ShardFiles]:
         lines, rejected = parse_lines(batch[1], log)

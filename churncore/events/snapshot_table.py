@@ -9,14 +9,18 @@ import pyarrow as pa
 
 from churncore.arrays import Ints
 from churncore.console import progress
+from churncore.events.event_shards import EventShards, ShardEvents
+from churncore.events.event_tables import EventTable
 from churncore.events.histories import NEVER, Histories, customers_and_days, next_days
 from churncore.events.shards import histories_of
 from churncore.events.snapshots import RECENCY, build_snapshots
 from churncore.execution.parallel import ordered_map
 from churncore.io.tables.parts import Part
-from churncore.io.tables.shards import Shard
+from churncore.io.tables.shards import SALT, Shard
 from churncore.io.tables.spill import SpilledBatch, SpillFiles, spill_batch
 from churncore.outcomes.schema import Schema
+from churncore.parsing.rejected_rows import RejectionCounts
+from churncore.splits.id_hashing import hash_ids
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,21 @@ class SnapshotPart:
     """Counts of customers, transactions, returns and so on, for `summary.json`."""
     churned: tuple[SpilledBatch, ...] = ()
     """The table of the customers who have no transaction in the last window."""
+    event_counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """As `ShardEvents.counts`."""
+    dropped: dict[str, RejectionCounts] = field(default_factory=dict)
+    """The events that could not be used, by their table's name."""
 
     def __add__(self, other: "SnapshotPart") -> "SnapshotPart":
         counts = self.counts.copy()
         counts.update(other.counts)
-        return SnapshotPart(self.numbered + other.numbered, counts, self.churned + other.churned)
+        return SnapshotPart(
+            self.numbered + other.numbered,
+            counts,
+            self.churned + other.churned,
+            self.event_counts + other.event_counts,
+            self.dropped | other.dropped,
+        )
 
     @property
     def parts(self) -> list[Part]:
@@ -59,33 +73,46 @@ def merge_snapshot_parts(results: Iterable[SnapshotPart]) -> SnapshotPart:
 
 
 def take_snapshots(
-    group: int, shards: list[Shard], schedule: Schedule, folder: str | None
+    group: int,
+    shards: list[tuple[int, Shard]],
+    schedule: Schedule,
+    tables: list[EventTable],
+    events: dict[str, EventShards],
+    folder: str | None,
 ) -> SnapshotPart:
     """Take the scheduled snapshots of one group of shards.
 
     Args:
-        group: The group's number, which orders its output and makes its file names unique.
-        shards: The group's shards.
+        group: The group's number, which orders its output.
+        shards: The group's shards, with their numbers.
         schedule: The log's schema and the snapshot dates.
+        tables: The log's tables of events.
+        events: Their shards.
         folder: The staging folder for the snapshots, or None to keep them in memory.
     """
     log, schemas = schedule.log, []
 
     def take(numbered: tuple[int, Shard]) -> tuple[list[SpilledBatch], SnapshotPart]:
-        number, histories = group * 1000 + numbered[0], histories_of(numbered[1], log)
+        number, histories = numbered[0], histories_of(numbered[1], log)
+        customers = hash_ids(histories.ids, SALT) if tables else np.zeros(0)
+        loaded = ShardEvents(events, number, customers, [table.columns for table in tables])
         pieces = []
-        for index, batch in enumerate(build_snapshots(histories, log, schedule.dates)):
+        for index, batch in enumerate(build_snapshots(histories, log, schedule.dates, loaded)):
             schemas.append(batch.schema)
             pieces.append(spill_batch(batch, folder, "snapshots", number, index))
             advance(len(batch), "")
         churned = _churned(histories, log, schedule.today)
         counts = Counter({**histories.counts, "customers_churned": len(churned)})
         return pieces, SnapshotPart(
-            [], counts, (spill_batch(churned, folder, "churned", number, 0),)
+            [],
+            counts,
+            (spill_batch(churned, folder, "churned", number, 0),),
+            loaded.counts,
+            {name: own.dropped for name, own in events.items()},
         )
 
     with progress("Taking snapshots", None, "rows") as advance:
-        results = list(ordered_map(take, enumerate(shards)))
+        results = list(ordered_map(take, shards))
     pieces = [piece for shard_pieces, _ in results for piece in shard_pieces]
     table = SnapshotPart([(group, SpillFiles(schedule.file, schemas[0], pieces))] if pieces else [])
     return merge_snapshot_parts([table, *(taken for _, taken in results)])

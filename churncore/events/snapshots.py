@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from churncore.arrays import Floats, Ints, ratio
 from churncore.config import Durations
+from churncore.events.event_features import Snapshots
+from churncore.events.event_shards import ShardEvents
 from churncore.events.histories import (
     Category,
     Histories,
@@ -54,13 +56,16 @@ def active_on(histories: Histories, dates: Ints, lookback: int) -> tuple[Ints, I
     return first, np.searchsorted(dates, until) - first
 
 
-def build_snapshots(histories: Histories, log: Schema, dates: Ints) -> Iterator[pa.RecordBatch]:
+def build_snapshots(
+    histories: Histories, log: Schema, dates: Ints, events: ShardEvents | None = None
+) -> Iterator[pa.RecordBatch]:
     """Build a snapshot for each customer on each date when they have a purchase in the lookback.
 
     Args:
         histories: The customers' purchase days.
         log: The log's schema, with its lookback, first day and as-of date decided.
         dates: The snapshot dates, sorted, as days since 1970-01-01.
+        events: The same customers' other events, if the log has tables of them.
 
     Yields:
         Batches with the id, the `OUTCOME` columns and the features.
@@ -88,7 +93,12 @@ def build_snapshots(histories: Histories, log: Schema, dates: Ints) -> Iterator[
             OUTCOME.event: wait <= followed,
             OUTCOME.censor_time: followed,
         }
-        yield pa.record_batch(outcome | past.features(batch_latest, today))
+        features = past.features(batch_latest, today)
+        if events and log.snapshots:
+            start = today - np.asarray(features["days_since_first"])
+            moments = Snapshots(past.customers[batch_latest], today.astype(float), start)
+            features |= events.features(moments, log.snapshots.windows)
+        yield pa.record_batch(outcome | features)
 
 
 def feature_names(log: Schema) -> list[str]:
@@ -98,7 +108,15 @@ def feature_names(log: Schema) -> list[str]:
     line |= {f.key: [1.0 if f.kind == "number" else ""] for f in log.features}
     histories = build_histories(pa.table(line), log)
     (batch,) = build_snapshots(histories, log, np.array(line[DAY]))
-    return list(batch.schema.names[1 + len(OUTCOME.columns) :])
+    return [*batch.schema.names[1 + len(OUTCOME.columns) :], *event_feature_names(log)]
+
+
+def event_feature_names(log: Schema) -> list[str]:
+    """Return the names of the features that a log's tables of events give."""
+    if log.snapshots is None:
+        return []
+    none, moment = ShardEvents({}, 0, np.zeros(1), log.snapshots.tables), np.zeros(1, int)
+    return list(none.features(Snapshots(moment, moment, moment), log.snapshots.windows))
 
 
 class _Past:

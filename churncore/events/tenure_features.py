@@ -1,26 +1,39 @@
 """What is known ahead at a snapshot: the customer's tenure, and when their plan may renew."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from churncore.arrays import Floats
-from churncore.outcomes.schema import Schema
+
+if TYPE_CHECKING:
+    from churncore.outcomes.schema import Schema
 
 TENURE_FEATURE, ON_THE_ROW = "tenure at the snapshot", "time on the current row"
 RENEWAL = "time to {} renewal"
 CYCLES_IN_MONTHS = {"monthly": 1, "yearly": 12}
 # A pause or a plan change may or may not move the renewal date, so both are offered.
 _OF_THE_ROW = " of the current row"
+TENURE_FEATURES = (
+    TENURE_FEATURE,
+    ON_THE_ROW,
+    *(RENEWAL.format(name) + suffix for suffix in ("", _OF_THE_ROW) for name in CYCLES_IN_MONTHS),
+)
 
 
-def renewal_cycles(schema: Schema) -> dict[str, float]:
+def renewal_cycles(schema: "Schema") -> dict[str, float]:
     """Map the key of each feature that counts down to a renewal to the length of its cycle."""
     cycles = schema.snapshots.cycles if schema.snapshots else {}
     lengths = {
         RENEWAL.format(n) + suffix: cycles[n] for suffix in ("", _OF_THE_ROW) for n in cycles
     }
     return {f.key: lengths[f.name] for f in schema.features if f.name in lengths}
+
+
+def tenure_feature_names(cycles: Mapping[str, float]) -> list[str]:
+    """List the names that `tenure_features` gives."""
+    return list(tenure_features(np.zeros(0), np.zeros(0), np.zeros(0), cycles, are_dates=False))
 
 
 def tenure_features(

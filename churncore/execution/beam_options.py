@@ -19,7 +19,7 @@ from typing import Any
 
 from churncore.console import note
 from churncore.errors import ChurncastError, unwrap_beam_errors
-from churncore.execution.flow import BeamFlow
+from churncore.execution.flow import BeamFlow, Flow
 
 # Beam's default runner would download a program, so the in-process one is named.
 _IN_PROCESS = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
@@ -87,12 +87,19 @@ class Runner:
                 )
 
     @contextmanager
-    def flow(self, beam: Any) -> Iterator[BeamFlow]:
-        """Yield a `BeamFlow` to add steps to, and run its pipeline at the end of the block.
+    def flow(self) -> Iterator[Flow]:
+        """Yield a flow to add steps to. With Beam's flags, they run at the end of the block."""
+        if not (self.flags or self.switched_off):
+            yield Flow()  # Beam would run the same steps in this process, after seconds of set-up.
+            return
+        with self.beam_flow() as flow:
+            yield flow
 
-        Args:
-            beam: The `apache_beam` module.
-        """
+    @contextmanager
+    def beam_flow(self) -> Iterator[BeamFlow]:
+        """Yield a `BeamFlow` to add steps to, and run its pipeline at the end of the block."""
+        import apache_beam as beam
+
         known = _beam_options(beam)
         _refuse_false_after_a_switch(self.flags, known)
         off = [flag for name in self.switched_off for flag in _flags_for_false(name, known)]

@@ -41,6 +41,14 @@ class Flow:
         """Return the attribute `name` of a step's result."""
         return getattr(result, name)
 
+    def at_each_launch(self, name: str, function: Callable[[], R]) -> R:
+        """Call `function` when the job starts, which for a template is at each launch."""
+        return function()
+
+    def finish(self, name: str, function: Callable[[Any], None], result: Any) -> None:
+        """Call `function` on the last step's result, once that step can no longer be retried."""
+        function(result)
+
     def named(self, prefix: str) -> "Flow":
         """Return this flow with a prefix for its steps' names, so that steps can be used twice."""
         return _NamedFlow(self, prefix)

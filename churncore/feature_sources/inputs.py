@@ -54,7 +54,7 @@ class Source:
 
 def check_event_names(names: Iterable[str], schema: Schema) -> None:
     """Raise `ChurncastError` if a name is not that of one of the model's tables of events."""
-    known = list(schema.columns.events)
+    known = list(schema.history.columns.events)
     if unknown := [name for name in names if name not in known]:
         advice = suggestion(unknown[0], known) if known else "It was trained with none."
         raise ChurncastError(f"The model has no table of events {unknown[0]!r}. {advice}")
@@ -85,7 +85,7 @@ def input_names(schema: Schema, part: Part, extra: Sequence[str] = ()) -> list[s
     Raises:
         ChurncastError: If the part lacks one of the model's features.
     """
-    features = [feature.name for feature in schema.features]
+    features = [feature.name for feature in schema.read_features]
     for name in features:
         part.require(name)
     roles = filter(part.find, schema.columns.roles.values())

@@ -11,9 +11,16 @@ from churncore.arrays import Ints
 from churncore.artifacts.manifest import Summary
 from churncore.config.request import Request
 from churncore.errors import ChurncastError
+from churncore.events.event_tables import open_event_tables
 from churncore.events.opening import opened_log
 from churncore.events.overlaps import overlap_notes
-from churncore.events.pipeline import UNFINISHED, Log, partition_log, snapshots_of
+from churncore.events.pipeline import (
+    UNFINISHED,
+    Log,
+    partition_log,
+    snapshots_of,
+    with_event_tables,
+)
 from churncore.events.snapshot_table import Schedule, SnapshotPart
 from churncore.events.snapshots import GROWING, feature_names
 from churncore.execution.flow import Flow
@@ -107,9 +114,17 @@ class LogFeatures(FeatureSource):
         moments: Sequence[int | date],
     ) -> Input:
         """Partition the log by customer, and take its snapshots at `moments`."""
+        if has_events := bool(self._log.columns.events):
+            tables = flow.call(
+                "Open the events",
+                open_event_tables,
+                flow.field(log, "schema"),
+                flow.field(source, "events"),
+            )
+            log = with_event_tables(flow, log, tables)
         log = partition_log(flow, parts, log, folder)
         schedule = flow.call("Schedule", _schedule, log, moments)
-        taken = snapshots_of(flow, log, schedule, folder)
+        taken = snapshots_of(flow, log, schedule, folder, has_events)
         return flow.call(
             "Describe the snapshots", _as_input, taken, log, schedule, source, self.trained
         )
@@ -153,7 +168,7 @@ def _as_input(
                 "--customers."
             )
     notes = [*log.notes, *_coverage_notes(log), *overlap_notes(taken.counts)] if log.days else []
-    notes += _missing_status_notes(source.parts, log)
+    notes += _missing_status_notes(source.parts, log) + log.event_notes(taken)
     return Input(parts, trained.model_copy(update={"log": log.schema}), notes, parts[0])
 
 

@@ -26,7 +26,9 @@ from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, STANDING, Schema
 from churncore.parsing.profile import TableProfile, merge_profiles, with_formats
 from churncore.parsing.seen_ids import SeenIds
-from churncore.spells.pipeline import JoinTask, SpellTable, join_spells
+from churncore.spells.pipeline import join_spells
+from churncore.spells.spell_table import SpellTable
+from churncore.spells.task import JoinTask
 
 _ROWS_TO_SHOW_REPEATS = 20
 
@@ -112,9 +114,8 @@ def _with_counts(table: Input, profile: TableProfile) -> Input:
 def join_task(table: Input, labelled: bool) -> JoinTask | None:
     """Say how a profiled table's rows are joined, or return None if they need not be."""
     schema, part = table.schema, table.first_part
-    if schema.snapshots or not schema.feature_source.row_for_row:
-        for name in prediction_roles(schema).values():
-            part.require(name)
+    if not schema.feature_source.row_for_row:
+        require_roles(table)
     if not (can_join(schema, part) and schema.churn.joins_rows(table.profile.ids.has_repeated)):
         return None
     if labelled:  # Each row stays an episode of its own, so that any two models get the same ones.
@@ -122,6 +123,12 @@ def join_task(table: Input, labelled: bool) -> JoinTask | None:
     features = [feature.name for feature in schema.without_snapshots().features]
     current_only = not schema.without_snapshots().feature_source.row_for_row
     return JoinTask(schema, table.profile.rows, labelled, None, features, current_only)
+
+
+def require_roles(table: Input) -> None:
+    """Raise `ChurncastError` unless a table has its id and the columns that say who has left."""
+    for name in prediction_roles(table.schema).values():
+        table.first_part.require(name)
 
 
 def with_spells(spells: SpellTable, table: Input) -> Input:

@@ -37,6 +37,8 @@ class Outcomes:
     """The time up to which an event would have been seen, or NaN where that is unknown."""
     others: dict[str, Floats] = field(default_factory=dict)
     """Further columns of the observations, by key: a scheduled end, or those of a spell."""
+    starts: tuple[Floats | float, Floats | float] = 0, 0
+    """When each row's spell began, and when its own service did, if the table has dates."""
 
 
 class Timeline(NamedTuple):

@@ -214,7 +214,9 @@ def observe(
     if (name := schema.columns.weight) and cells.has(name):
         columns[WEIGHT] = weight = cells.numbers(name)
         rejected.add(~(weight >= 0), "missing or negative weight", name, MEND_THE_ROW)
-    return Observations(pa.record_batch(columns | read_features(cells, schema.features))), rejected
+    return Observations(
+        pa.record_batch(columns | read_features(cells, schema.read_features))
+    ), rejected
 
 
 def exclude_placeholders(rejected: RejectedRows, ids: pa.Array, columns: Columns) -> None:

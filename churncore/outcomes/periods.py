@@ -34,7 +34,8 @@ class LastActivePeriod(Departure):
 
     def read(self, cells: CellReader, labelled: bool) -> Outcomes:
         rule, name = self._rule, self._columns.time
-        episodes = Episodes.marked(cells.rejected.rows.marks, self.read_service(cells, labelled))
+        service = self.read_service(cells, labelled)
+        episodes = Episodes.marked(cells.rejected.rows.marks, service)
         waited = np.where(episodes.status == Status.UNKNOWN, rule.grace, 0)
         event = (episodes.end <= rule.now - waited) & (episodes.status != Status.ACTIVE)
         seen_until = np.fmax(episodes.start, rule.followed_until if labelled else rule.now)
@@ -43,7 +44,8 @@ class LastActivePeriod(Departure):
         if labelled:
             cells.rejected.add(episodes.start > self._last, "start after as_of", name)
         censor_time = np.maximum(seen_until, last_seen) - episodes.start
-        spell = Outcomes(entry, last_seen - episodes.start, event, censor_time)
+        starts = episodes.start, service.start
+        spell = Outcomes(entry, last_seen - episodes.start, event, censor_time, starts=starts)
         return self._with_episodes(spell, episodes, labelled)
 
     def joins_rows(self, ids_repeat: bool) -> bool:

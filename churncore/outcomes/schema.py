@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 
 from churncore.config import Columns, DecimalMark, Transactions
 from churncore.config.section import unless_unset
+from churncore.events.tenure_features import TENURE_FEATURES
 from churncore.outcomes.kinds import Seams, seams_of
 from churncore.parsing.units import days_in
 
@@ -97,7 +98,7 @@ class EventColumns(Stored):
 
 
 class SnapshotPlan(Stored):
-    """How customers are seen on past dates, where a model has tables of events."""
+    """How customers are seen on past dates, where they have events or columns that change."""
 
     step: float
     """The time between a customer's snapshots, in the table's unit."""
@@ -110,6 +111,8 @@ class SnapshotPlan(Stored):
     """The share of the snapshots that training takes, where all would be too many."""
     derived: list[str] = []
     """The names of the features that are built, and so are no columns of the input."""
+    own_dates: bool = unless_unset(False)
+    """Whether the table's rows are the snapshots, each dated by its `observed_from`."""
 
 
 class Schema(Stored):
@@ -128,7 +131,7 @@ class Schema(Stored):
     copies: Copies | None = unless_unset()
     """Set if the table has a `weight` column."""
     snapshots: SnapshotPlan | None = unless_unset()
-    """Set if there are tables of events. Curves then start at a snapshot, and not at tenure 0."""
+    """Set if features change over time. Curves then start at a snapshot, and not at tenure 0."""
 
     @property
     def kind(self) -> str:
@@ -152,7 +155,25 @@ class Schema(Stored):
 
     @property
     def _seams(self) -> Seams:
-        return seams_of("snapshots" if self.snapshots else self.kind)
+        has_spells = self.snapshots and not self.transactions
+        return seams_of("snapshots" if has_spells else self.kind)
+
+    @property
+    def history(self) -> "Schema":
+        """The schema that has the tables of events and their plan: the log's, or else this one."""
+        return self.log or self
+
+    @property
+    def event_features(self) -> list[str]:
+        """The names of the features that are built from a table of customers' events."""
+        derived = self.snapshots.derived if self.snapshots else []
+        return [name for name in derived if name not in TENURE_FEATURES]
+
+    @property
+    def read_features(self) -> list[Feature]:
+        """The features that are read from columns, and not computed from the row's spell."""
+        computed = TENURE_FEATURES if self.snapshots else ()
+        return [feature for feature in self.features if feature.name not in computed]
 
     def has_rows_like(self, other: "Schema") -> bool:
         """Whether both turn one input into the same rows, with times in the same unit."""
@@ -193,7 +214,8 @@ class Schema(Stored):
     @property
     def names(self) -> list[str]:
         """The names of all columns that are read: the id, the outcome and the features."""
-        return list(dict.fromkeys([*self.columns.roles.values(), *(f.name for f in self.features)]))
+        features = (feature.name for feature in self.read_features)
+        return list(dict.fromkeys([*self.columns.roles.values(), *features]))
 
     def time_between(self, earlier: date, later: date) -> int:
         """Return the time from one date to another, in the table's unit."""

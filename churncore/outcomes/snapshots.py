@@ -1,4 +1,4 @@
-"""Churn of a table with events: the clock restarts at each snapshot of a customer.
+"""Churn where features change over time: the clock restarts at each snapshot of a customer.
 
 Recent behaviour says much about the next weeks and little about next year. So a curve counts time
 from its snapshot, and tenure is one of the features. The table's own kind still says who has left.
@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from churncore.arrays import Bools, Floats
 from churncore.artifacts.manifest import Manifest
-from churncore.events.tenure_features import TENURE_FEATURE
-from churncore.feature_sources.events import EventFeatures
+from churncore.events.tenure_features import TENURE_FEATURE, tenure_features
+from churncore.feature_sources.snapshots import SnapshotFeatures
 from churncore.io.tables.parts import Part
 from churncore.outcomes.definition import ChurnDefinition, Moments, Outcomes, Timeline
 from churncore.outcomes.departure import Departure
@@ -44,14 +44,28 @@ class DepartureAfterSnapshot(Departure):
         unknown = cells.constant(np.nan).astype(np.float32)
         if not labelled:
             at_start = {
-                AT_START.format(f.key): rows.marks.get(AT_START.format(f.name), unknown)
-                for f in self._derived
-            }
-            return replace(spell, others={**spell.others, **at_start, TENURE: spell.duration})
+                f.key: rows.marks.get(AT_START.format(f.name), unknown) for f in self._derived
+            } | self._tenure_features(spell, cells.constant(0))
+            others = {AT_START.format(key): values for key, values in at_start.items()}
+            others |= {TENURE: spell.duration, **self._tenure_features(spell, spell.duration)}
+            return replace(spell, others={**spell.others, **others})
         tenure = np.nan_to_num(rows.marks.get("tenure", unknown))
         others = {STANDING: spell.others[STANDING], UNTIL: spell.others[UNTIL] - tenure}
+        others |= self._tenure_features(spell, tenure)
         duration, censor_time = spell.duration - tenure, spell.censor_time - tenure
         return Outcomes(cells.constant(0), duration.clip(0), spell.event, censor_time, others)
+
+    def _tenure_features(self, spell: Outcomes, tenure: Floats) -> dict[str, Floats]:
+        """Compute the features of some rows at a tenure, by key."""
+        start, row_start = (
+            np.nan_to_num(np.broadcast_to(time, len(tenure))) for time in spell.starts
+        )
+        time = start + np.nan_to_num(tenure)
+        are_dates = self.timeline() is not None and self.schema.columns.unit == "days"
+        found = tenure_features(
+            time, start, row_start.clip(start, time), self._plan.cycles, are_dates
+        )
+        return {f.key: found[f.name].astype(np.float32) for f in self._derived if f.name in found}
 
     def dated(
         self, profile: TableProfile, part: Part, as_of: date | None
@@ -62,7 +76,7 @@ class DepartureAfterSnapshot(Departure):
         return self._table.with_future_ends(profile)
 
     def joins_rows(self, ids_repeat: bool) -> bool:
-        return True
+        return bool(self._plan.tables) or self._table.joins_rows(ids_repeat)
 
     def read_service(self, cells: CellReader, labelled: bool) -> Service:
         return self._table.read_service(cells, labelled)
@@ -104,10 +118,10 @@ class DepartureAfterSnapshot(Departure):
             )
         else:
             weight *= ago >= horizon
-        if self.timeline():  # A customer's first snapshot is on a day of its own.
-            weight *= ago % self._plan.step == 0
-        else:
+        if not self.timeline():
             ago = np.full(len(outcomes), np.nan)
+        elif not self._plan.own_dates:  # A customer's first snapshot is on a day of its own.
+            weight *= ago % self._plan.step == 0
         rows = np.flatnonzero(weight > 0)
         return Moments(rows, np.zeros(len(rows)), ago[rows], churned[rows], weight[rows])
 
@@ -127,4 +141,4 @@ class DepartureAfterSnapshot(Departure):
         return [feature for feature in self.schema.features if feature.name in names]
 
 
-SEAMS = Seams(DepartureAfterSnapshot, EventFeatures, SplitByDate)
+SEAMS = Seams(DepartureAfterSnapshot, SnapshotFeatures, SplitByDate)

@@ -38,7 +38,8 @@ class EndDate(Departure):
 
     def read(self, cells: CellReader, labelled: bool) -> Outcomes:
         columns, marks, rule = self._columns, cells.rejected.rows.marks, self._rule
-        episodes = Episodes.marked(marks, self.read_service(cells, labelled))
+        service = self.read_service(cells, labelled)
+        episodes = Episodes.marked(marks, service)
         start, end = (
             episodes.start,
             np.where(episodes.status == Status.PAUSED, np.nan, episodes.end),
@@ -53,7 +54,7 @@ class EndDate(Departure):
         elif columns.scheduled_ends is not False and cells.has(columns.end):
             others[SCHEDULED_END] = np.where(end > rule.now, end - rule.now, np.nan)
         censor_time = np.minimum(np.maximum(seen_until, last_seen), rule.now) - start
-        outcomes = Outcomes(entry, duration, event, censor_time, others)
+        outcomes = Outcomes(entry, duration, event, censor_time, others, (start, service.start))
         outcomes = (
             self._with_episodes(outcomes, episodes, labelled) if is_joined(marks) else outcomes
         )

@@ -10,7 +10,7 @@ from churncore.arrays import Bools, Floats
 from churncore.artifacts.manifest import Manifest
 from churncore.events.snapshots import PURCHASE_DAYS, RECENCY, SPEND
 from churncore.feature_sources.log import LogFeatures
-from churncore.outcomes.definition import ChurnDefinition, Moments, Outcomes, Wording
+from churncore.outcomes.definition import ChurnDefinition, Moments, Outcomes, Timeline, Wording
 from churncore.outcomes.durations import DurationAndFlag
 from churncore.outcomes.kinds import Seams
 from churncore.outcomes.observations import Observations
@@ -21,6 +21,7 @@ from churncore.outcomes.output_columns import (
     number_column,
 )
 from churncore.parsing.cells import CellReader
+from churncore.parsing.dates import day_of
 from churncore.splits.by_date import SplitByDate
 from churncore.survival.curves import Curves, Remaining, bucket_index
 
@@ -50,6 +51,11 @@ class Inactivity(ChurnDefinition):
 
     def read(self, cells: CellReader, labelled: bool) -> Outcomes:
         return DurationAndFlag(self.schema).read(cells, labelled)
+
+    def timeline(self) -> Timeline:
+        assert self.schema.as_of is not None
+        now = day_of(self.schema.as_of)
+        return Timeline(now, now, -np.inf, np.asarray)
 
     def today(self, customers: Observations) -> Observations:
         # A snapshot's duration is the time to the next purchase, so prediction resets it to 0.

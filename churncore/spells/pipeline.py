@@ -6,7 +6,7 @@ the rows keep their order.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
@@ -15,21 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncore.arrays import Floats, Ints
-from churncore.config import Columns
+from churncore.arrays import Ints
 from churncore.console import progress
 from churncore.events.event_shards import (
     EventShards,
     ShardEvents,
     account_for_events,
-    merge_event_shards,
-    partition_events,
 )
-from churncore.events.event_tables import EventTable, numbered_parts
 from churncore.execution.flow import Flow
 from churncore.execution.parallel import ordered_map
-from churncore.io import storage
-from churncore.io.tables.parts import Part, Rows, batch_rows
+from churncore.io.tables.parts import Part, Rows
 from churncore.io.tables.shards import (
     SALT,
     Shard,
@@ -37,100 +32,24 @@ from churncore.io.tables.shards import (
     by_shard,
     in_groups,
     merged_shards,
-    shard_count,
 )
 from churncore.io.tables.spill import SpilledRows, read_spilled, spill_rows
 from churncore.outcomes.observations import cell_reader, exclude_placeholders
-from churncore.outcomes.schema import Schema
-from churncore.parsing.dates import date_of
 from churncore.parsing.ids import id_text
 from churncore.parsing.numbers import is_numeric
-from churncore.parsing.profile import TableProfile
 from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import as_category
 from churncore.spells.episodes import (
-    Episodes,
-    JoinedRows,
     Service,
     ServiceRows,
     Standing,
-    Status,
     codes_of,
 )
+from churncore.spells.marked_part import IS_JOINED, MarkedPart
 from churncore.spells.snapshot_rows import take_snapshots
+from churncore.spells.spell_table import SpellCounts, SpellTable, count_spells
+from churncore.spells.task import JoinTask
 from churncore.splits.id_hashing import hash_ids
-
-_IS_JOINED = "is joined"
-_LONGEST_GAP_COUNTED = 400
-
-
-@dataclass(frozen=True)
-class JoinTask:
-    """A table's rows that are to be joined."""
-
-    schema: Schema
-    """The table's schema, with its formats and its as-of date."""
-    rows: int
-    labelled: bool
-    """Whether the rows are wanted with their outcomes, as episodes, and not for scoring."""
-    names: list[str] | None = None
-    """The columns that will be read afterwards. Default: all."""
-    compared: list[str] | None = None
-    """The columns whose change starts a new episode. Default: every row is one."""
-    current_only: bool = False
-    """Whether to give only each customer's current row."""
-    events: list[EventTable] = field(default_factory=list)
-    """The tables that snapshots are built from, if the schema has any."""
-
-    @property
-    def shards(self) -> int:
-        """How many shards the rows and their events need."""
-        return shard_count(self.rows + sum(table.rows for table in self.events))
-
-
-@dataclass(frozen=True)
-class SpellCounts:
-    """What the joining found. Use `+` to merge the counts of shards."""
-
-    rows: int = 0
-    starts: Counter[int] = field(default_factory=Counter)
-    """The number of spells that start at each time."""
-    ends: Counter[int] = field(default_factory=Counter)
-    departures: Counter[int] = field(default_factory=Counter)
-    """As `ends`, without the spells that are marked as active."""
-    gaps: Counter[int] = field(default_factory=Counter)
-    """The number of returns after a gap of each length."""
-    duplicates: int = 0
-
-    def __add__(self, other: "SpellCounts") -> "SpellCounts":
-        return SpellCounts(**{name: own + vars(other)[name] for name, own in vars(self).items()})
-
-    @property
-    def continuing_rows(self) -> int:
-        """The number of rows that continue another."""
-        return self.rows - self.duplicates - self.starts.total()
-
-
-@dataclass(frozen=True)
-class SpellTable:
-    """A table after the joining. If there was nothing to join, it has its own parts."""
-
-    parts: list[Part]
-    counts: SpellCounts | None
-    copies: list[Part]
-    """The table as it was, in a form that is quick to read again."""
-    notes: list[str] = field(default_factory=list)
-
-    def profile(self, of_rows: TableProfile, columns: Columns) -> TableProfile:
-        """Return the profile of a table of subscriptions as if it had a row for each spell."""
-        if self.counts is None or columns.subscriptions is None:
-            return of_rows
-        start, end, left_on = (
-            Counter({str(date_of(day)): count for day, count in days.items()})
-            for days in (self.counts.starts, self.counts.ends, self.counts.departures)
-        )
-        dates = {columns.subscriptions.start: start, columns.subscriptions.end: end}
-        return replace(of_rows, rows=start.total(), left_out=0, dates=dates, left_on=left_on)
 
 
 @dataclass(frozen=True)
@@ -158,7 +77,7 @@ class _Progress:
 
     @property
     def groups(self) -> list[list[tuple[int, Shard]]]:
-        return in_groups({number: (number, shard) for number, shard in self.shards.items()}) or [[]]
+        return in_groups(self.shards) or [[]]
 
     @property
     def batches(self) -> dict[int, int]:
@@ -166,50 +85,12 @@ class _Progress:
         return {n: len(part.batches) for n, part in copies if isinstance(part, SpilledRows)}
 
 
-@dataclass(frozen=True)
-class _WithEpisodes(Part):
-    """The copy of a part, read with each row's episode as its marks."""
-
-    copy: Part
-    episodes: list[Shard]
-    current_only: bool
-
-    def _batches(self, columns: list[str]) -> Iterator[Rows]:
-        streams = [read_spilled(shard) for shard in self.episodes]
-        own = [name for name in columns if name in self.copy.schema.names]
-        derived = set(self.schema.names) - set(self.copy.schema.names)
-        for rows in self.copy.read(own):
-            # A row that could not be joined stays, so that it is rejected and counted as usual.
-            alone = np.flatnonzero(~rows.marks[_IS_JOINED] & (not self.current_only))
-            nothing = np.full(len(alone), np.nan)
-            blank = Service(nothing, nothing, np.zeros(len(alone), np.int8), nothing)
-            unjoined = {"row": alone.astype(np.int32), **Episodes.of_single_rows(blank)._asdict()}
-            tables = [pa.table(unjoined), *(pa.table(next(stream)) for stream in streams)]
-            found = pa.concat_tables(tables, promote_options="permissive").sort_by("row")
-            rows = replace(rows, cells=rows.cells.select(own or rows.cells.schema.names[:1]))
-            for batch in found.combine_chunks().to_batches(batch_rows(len(columns) or 1)):
-                yield _with_episodes(rows, batch, derived, columns)
-
-
-def _with_episodes(
-    rows: Rows, batch: pa.RecordBatch, derived: set[str], columns: list[str]
-) -> Rows:
-    """Return the rows that a batch of episodes points to, with its marks and its features."""
-    names = batch.schema.names
-    picked = rows.take(np.asarray(batch["row"]))
-    cells = dict(zip(picked.cells.schema.names, picked.cells.columns, strict=True))
-    for name in derived.intersection(columns):
-        cells[name] = batch[name] if name in names else pa.nulls(len(batch), pa.float32())
-    marks = {name: np.asarray(batch[name]) for name in names[1:] if name not in derived}
-    return replace(picked, cells=pa.record_batch(cells), marks={**picked.marks, **marks})
-
-
 def join_spells(
     flow: Flow,
     parts: list[Part],
     task: JoinTask | None,
     folder: str | None,
-    with_events: bool = False,
+    events: dict[str, EventShards] | None = None,
 ) -> SpellTable:
     """Join each customer's rows into spells.
 
@@ -218,31 +99,15 @@ def join_spells(
         parts: The table, as its workers read it.
         task: What to do, or None if no customer has several rows. Nothing is read then.
         folder: The staging folder for the copy and the shards, or None to keep them in memory.
-        with_events: Whether the task has events, which on Beam cannot be read off it yet.
+        events: The task's events, from `shard_events`.
     """
-    events: dict[str, EventShards] = {}
-    if with_events:
-        flow = flow.named("Snapshots")
-        folder = flow.call("Folder", _subfolder, folder)
-        listed = flow.call("List the events", numbered_parts, flow.field(task, "events"))
-        events = flow.gather(
-            "Sort events", _partition_events, merge_event_shards, listed, task, folder
-        )
+    sharded = {} if events is None else events
     copied = flow.gather("Sort rows by customer", _partition, _merge, parts, task, folder)
     groups, batches = flow.field(copied, "groups"), flow.field(copied, "batches")
-    joined = flow.gather("Join spells", _join_shards, _merge, groups, batches, events, task, folder)
-    return flow.call("Mark the rows", _table, joined, copied, events, task)
-
-
-def _subfolder(folder: str | None) -> str | None:
-    return folder and storage.join(folder, "snapshots")
-
-
-def _partition_events(
-    index: int, numbered: tuple[int, Part], task: JoinTask, folder: str | None
-) -> dict[str, EventShards]:
-    table = task.events[numbered[0]]
-    return partition_events(index, numbered[1], table, task.schema, task.shards, folder)
+    joined = flow.gather(
+        "Join spells", _join_shards, _merge, groups, batches, sharded, task, folder
+    )
+    return flow.call("Mark the rows", _table, joined, copied, sharded, task)
 
 
 def _merge(results: Iterable[_Progress]) -> _Progress:
@@ -266,7 +131,7 @@ def _partition(index: int, part: Part, task: JoinTask | None, folder: str | None
         }
         narrow = pa.record_batch(columns).filter(is_usable)
         cells = pa.record_batch({part.require(name): rows.cells[name] for name in names})
-        marked = replace(rows, cells=cells, marks={**rows.marks, _IS_JOINED: is_usable})
+        marked = replace(rows, cells=cells, marks={**rows.marks, IS_JOINED: is_usable})
         advance(len(rows), "")
         return spill_rows(marked, folder, index, number), by_shard(
             narrow, columns["customer"][is_usable], count
@@ -333,11 +198,10 @@ def _join_shards(
             service, codes_of(column["customer"]), column["features"], column["file"]
         )
         joined = task.schema.churn.join(rows, task.labelled)
-        found, added = _Progress(counts=_counts(joined, len(table))), {}
-        if task.events:
-            own = {name: tables.shards.get(number, []) for name, tables in events.items()}
+        found, added = _Progress(counts=count_spells(joined, len(table))), {}
+        if task.takes_snapshots:
             customers = np.asarray(pa.array(column["customer"]).unique())
-            loaded = ShardEvents(own, customers, [one.columns for one in task.events])
+            loaded = ShardEvents(events, number, customers, [one.columns for one in task.events])
             taken = take_snapshots(
                 joined, rows, column["customer"], loaded, task.schema, task.labelled
             )
@@ -361,23 +225,6 @@ def _join_shards(
         return _merge(ordered_map(join, shards))
 
 
-def _counts(joined: JoinedRows, rows: int) -> SpellCounts:
-    def counted(times: Floats | Ints) -> Counter[int]:
-        values, counts = np.unique(times[~np.isnan(times)].astype(int), return_counts=True)
-        return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
-
-    episodes = joined.episodes
-    closing = episodes.standing <= Standing.OTHER_SPELL
-    return SpellCounts(
-        rows=rows,
-        starts=counted(episodes.start[closing]),
-        ends=counted(episodes.end[closing]),
-        departures=counted(episodes.end[closing & (episodes.status != Status.ACTIVE)]),
-        gaps=counted(np.minimum(joined.gaps, _LONGEST_GAP_COUNTED)),
-        duplicates=int((episodes.standing == Standing.DUPLICATE).sum()),
-    )
-
-
 def _table(
     joined: _Progress, copied: _Progress, events: dict[str, EventShards], task: JoinTask | None
 ) -> SpellTable:
@@ -387,10 +234,10 @@ def _table(
     episodes: dict[int, list[Shard]] = {index: [] for index in copied.parts}
     for (index, _), shard in sorted(joined.episodes.items(), key=lambda item: item[0]):
         episodes[index].append(shard)
-    derived = joined.features or (task.schema.snapshots.derived if task.schema.snapshots else ())
+    derived = joined.features or task.schema.event_features
     fields = [pa.field(name, pa.float32()) for name in derived]
     marked: list[Part] = [
-        _WithEpisodes(
+        MarkedPart(
             part.file, pa.schema([*part.schema, *fields]), part, episodes[index], task.current_only
         )
         for index, part in enumerate(copies)

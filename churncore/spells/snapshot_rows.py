@@ -7,7 +7,6 @@ import numpy as np
 from churncore.arrays import Floats, Ints
 from churncore.events.event_features import Snapshots
 from churncore.events.event_shards import ShardEvents
-from churncore.events.tenure_features import tenure_features
 from churncore.outcomes.definition import Timeline
 from churncore.outcomes.schema import AT_START, Schema, SnapshotPlan
 from churncore.spells.episodes import (
@@ -53,13 +52,10 @@ def take_snapshots(
     """
     plan, timeline = schema.snapshots, schema.churn.timeline()
     assert plan is not None
-    are_dates = timeline is not None and schema.columns.unit == "days"
 
     def features(rows: Ints, start: Floats, time: Floats) -> dict[str, Floats]:
-        row_start = np.clip(table.service.start[rows], start, time)
-        found = tenure_features(time, start, row_start, plan.cycles, are_dates)
-        found |= events.features(Snapshots(table.customers[rows], time, start), plan.windows)
-        return {name: found[name].astype(np.float32, copy=False) for name in plan.derived or found}
+        found = events.features(Snapshots(table.customers[rows], time, start), plan.windows)
+        return {name: found[name] for name in (schema.event_features if plan.derived else found)}
 
     if labelled:
         joined, time = _scheduled(joined, table.customers, id_hashes, plan, timeline)
@@ -85,15 +81,18 @@ def _scheduled(
     """Give each spell a snapshot when it is first seen, and then one at every step of a grid.
 
     With dates, the grid runs back from the as-of date. Without, it runs on from each start, and an
-    active customer also gets one at their present tenure.
+    active customer also gets one at their present tenure. Rows with their own dates need none.
     """
     episodes = joined.episodes
     since, end = np.fmax(episodes.since, episodes.start), np.nan_to_num(episodes.end, nan=np.inf)
     last_time = timeline.followed_until if timeline else np.inf
-    since = np.maximum(since, timeline.observed_from if timeline else 0)
+    observed_from = timeline.observed_from if timeline else -np.inf
+    since = np.maximum(since, observed_from)
     until = np.fmin(episodes.until, end)
-    is_seen = ((since < until) | (end == episodes.start)) & (since <= last_time)
-    places = np.flatnonzero(is_seen & (episodes.standing != Standing.DUPLICATE))
+    is_seen = ((since < until) | (end == episodes.start)) & (
+        episodes.standing != Standing.DUPLICATE
+    )
+    places = np.flatnonzero(is_seen)
     keys = customers[joined.rows], episodes.start, end
     places = places[np.lexsort((since[places], *(key[places] for key in reversed(keys))))]
     spells = np.cumsum(~repeats_previous(*(key[places] for key in keys))) - 1
@@ -102,16 +101,19 @@ def _scheduled(
     anchor = last_time if timeline else 0
     first = np.ceil((since - anchor) / plan.step)
     counts = (np.ceil((np.minimum(until, last_time + 1) - anchor) / plan.step) - first).clip(0)
+    if plan.own_dates:
+        counts = np.ones(len(places))
     source = np.repeat(np.arange(len(places)), counts.astype(int))
     steps = first[source] + np.arange(len(source)) - (np.cumsum(counts) - counts)[source]
     lots = (id_hashes[joined.rows[places[source]]] * 2**20 + steps * 0.6180339887) % 1
     kept = (lots < plan.share) | (steps == 0)
+    times = since if plan.own_dates else anchor + steps * plan.step
     opens = np.flatnonzero(is_first(spells))
     closes = np.flatnonzero(
         is_last(spells) & (episodes.status[places] != Status.LEFT) & (timeline is None)
     )
     source = np.concatenate([opens, source[kept], closes])
-    time = np.concatenate([since[opens], anchor + steps[kept] * plan.step, until[closes]])
+    time = np.concatenate([since[opens], times[kept], until[closes]])
     order = np.lexsort((time, spells[source]))
     order = order[~repeats_previous(spells[source[order]], time[order])]
     source, time = source[order], time[order]
@@ -128,4 +130,11 @@ def _scheduled(
         stop=never,
         standing=np.where(is_last(own), standing[own], Standing.SUPERSEDED).astype(np.int8),
     )
-    return JoinedRows(joined.rows[picked], snapshots, joined.gaps), time
+    # Copies and spells from before the records stay, to be rejected and counted as usual.
+    is_early = (end <= observed_from) & ~is_seen & (episodes.standing <= Standing.OTHER_SPELL)
+    unused = np.flatnonzero(is_early | (episodes.standing == Standing.DUPLICATE))
+    snapshots = Episodes._make(
+        np.append(own, others[unused]) for own, others in zip(snapshots, episodes, strict=True)
+    )
+    rows = joined.rows[np.append(picked, unused)]
+    return JoinedRows(rows, snapshots, joined.gaps), np.append(time, episodes.start[unused])

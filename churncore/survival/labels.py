@@ -33,16 +33,10 @@ def build_labels(
         The last n are 1 for the interval of the event, and 0 elsewhere.
     """
     upper = np.asarray(intervals, np.float32)
-    lower = np.concatenate([np.zeros(1, np.float32), upper[:-1]])
-    until = duration.astype(np.float32)
-    count = len(upper)
-
-    survival = np.minimum(until[:, None], upper)
-    survival -= np.maximum(entry.astype(np.float32)[:, None], lower) if entry.any() else lower
-    survival /= upper - lower
-    labels = np.zeros((len(until), 2 * count), np.float32)
-    np.maximum(survival, 0, out=labels[:, :count])
-
+    until, count = duration.astype(np.float32), len(upper)
+    labels = _survived_until(until, upper)
+    if entry.any():
+        labels -= _survived_until(np.minimum(entry.astype(np.float32), until), upper)
     leavers = np.flatnonzero(event & (until <= upper[-1]))
     last = np.searchsorted(upper, until[leavers])
     labels[leavers, last] = 0
@@ -50,4 +44,15 @@ def build_labels(
     if left_at is not None:
         leavers = np.flatnonzero(left_at.astype(np.float32) <= upper[-1])
         labels[leavers, np.searchsorted(upper, left_at[leavers].astype(np.float32))] = 0
+    return labels
+
+
+def _survived_until(times: Floats, upper: Floats) -> Floats:
+    """Return the labels of customers who were followed from 0 to `times`, and did not leave."""
+    count, edges = len(upper), np.append(np.float32(0), upper)
+    last = np.searchsorted(upper[:-1], times)
+    # Copying whole rows is several times as quick as computing each cell.
+    labels: Floats = np.tri(count, 2 * count, -1, np.float32).take(last, axis=0)
+    share = (times - edges[last]) / np.diff(edges)[last]
+    labels.put(np.arange(len(times)) * 2 * count + last, share.clip(0, 1))
     return labels

@@ -1,7 +1,7 @@
 """Which columns of a table of events give features, and which of their values."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,24 +9,57 @@ import pyarrow.compute as pc
 
 from churncore.config import Columns
 from churncore.errors import ChurncastError
-from churncore.events.event_tables import EventTable
+from churncore.events.event_tables import EventTable, open_event_table
 from churncore.io.tables.parts import Part, is_text
-from churncore.outcomes.schema import EventColumns
+from churncore.outcomes.schema import EventColumns, Schema
 from churncore.parsing.cell_shapes import Shape, count_shapes
 from churncore.parsing.dates import DAY_FIRST, parse_dates
 from churncore.parsing.numbers import parse_numbers
 from churncore.parsing.text import as_category, as_text, name_words
 from preprocessor.features.numeric_codes import is_named_as_a_code
 from preprocessor.features.types import in_model_order, text_kind, typed_kind
+from preprocessor.profiling.scan import PreprocessingJob
 
 _MOST_NUMBERS, _MOST_DATES, _MOST_VALUES_OF_A_COLUMN, _MOST_VALUES_OF_A_TABLE = 12, 4, 12, 20
 _FEWEST_EVENTS, _MOST_OF_THE_ROWS, _NEARLY_ALL = 20, 0.9, 0.9
 _LONG_FORM_SHARE = 0.5  # of a number's variance that a category must explain
+_STEPS_IN_A_WINDOW = (7 / 30, 14 / 30, 1, 2, 4, 365 / 30)
 _NAMES_A_TIME = r"\b(at|on|day|date|time|timestamp|ts|dt)$|^date\b"
 _NAMES_AN_ID = r"\b(id|uuid|guid|key|no|number)$"
 
 
-def choose_event_columns(
+@dataclass(frozen=True)
+class OpenedEvents:
+    """A job's tables of events, and the reason for each of their columns that is left out."""
+
+    tables: list[EventTable]
+    left_out: dict[str, str]
+
+
+def open_for_training(job: PreprocessingJob, schema: Schema) -> OpenedEvents:
+    """Open a job's tables of events, with the columns of the warm-start model if there is one."""
+    if job.warm_start and (plan := job.warm_start.table.history.snapshots):
+        return OpenedEvents(
+            [open_event_table(t, job.events, schema.columns) for t in plan.tables], {}
+        )
+    tables, left_out = [], dict[str, str]()
+    for name, parts in job.events.items():
+        own, unused = _choose_columns(name, parts[0], schema.columns, schema.as_of is not None)
+        tables.append(open_event_table(own, job.events, schema.columns))
+        left_out |= unused
+    return OpenedEvents(tables, left_out)
+
+
+def windows_for(step: float, is_whole: bool) -> list[float]:
+    """Choose how far features look back, given the time between snapshots."""
+    windows: list[float] = []
+    for steps in _STEPS_IN_A_WINDOW:
+        window = max(round(steps * step), (windows or [0])[-1] + 1) if is_whole else steps * step
+        windows.append(float(f"{window:.4g}"))
+    return windows
+
+
+def _choose_columns(
     name: str, part: Part, columns: Columns, is_dated: bool
 ) -> tuple[EventColumns, dict[str, str]]:
     """Sort a table's columns by its first rows, and give the reason for each that is left out."""

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from churncore.arrays import Bools, Floats
-from churncore.events.snapshots import DISTINCT, LATEST, MEAN, PURCHASE_DAYS, RECENCY, SPEND
+from churncore.events.snapshots import (
+    DISTINCT,
+    LATEST,
+    MEAN,
+    PURCHASE_DAYS,
+    RECENCY,
+    SPEND,
+    event_feature_names,
+)
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Feature, Schema
 from churncore.splits.id_hashing import hash_ids
@@ -19,7 +27,7 @@ from preprocessor.profiling.scan import PreprocessingJob
 _VARIED = 2  # distinct values in a lookback, on average
 _BINS, _FINE_BINS = 8, 64
 _FEW_CHANGES = 0.01  # of the rows that a later one replaces
-_MANY_ROWS = 0.2
+_MANY_ROWS, _CHANGES_IN_A_SPELL = 0.2, 0.2
 
 
 def screen_features(
@@ -94,11 +102,23 @@ def _changes(sample: Observations, feature: Feature) -> bool:
     """Whether a feature takes several values within the spells of the sample."""
     if sample.closes_spell.all():
         return False
+    return _further_states(sample, feature) > _FEW_CHANGES * int((~sample.closes_spell).sum())
+
+
+def change_often(sample: Observations, schema: Schema) -> bool:
+    """Whether some feature changes within so many spells that today's value may not last."""
+    if sample.closes_spell.all():
+        return False
+    many = _CHANGES_IN_A_SPELL * sample.closes_spell.sum()
+    return any(_further_states(sample, feature) > many for feature in schema.features)
+
+
+def _further_states(sample: Observations, feature: Feature) -> int:
+    """Count the values that a feature takes in each spell, besides the first."""
     customers = sample.batch[ID].dictionary_encode().indices.to_numpy()
     spells = np.unique(customers * 1e6 + np.nan_to_num(sample.censor_time), return_inverse=True)[1]
     groups = groups_of(sample, feature, _FINE_BINS)
-    states = len(np.unique(spells * (groups.max() + 1) + groups))
-    return bool(states - (spells.max() + 1) > _FEW_CHANGES * (~sample.closes_spell).sum())
+    return len(np.unique(spells * (groups.max() + 1) + groups)) - int(spells.max() + 1)
 
 
 def _is_certain(problem: FeatureProblem | None) -> bool:
@@ -185,6 +205,10 @@ def _of_snapshots(
         mature, mature.event, hash_ids(mature.batch[ID], job.settings.seed), clocks, verbs
     )
     judged = (f for f in schema.features if f.name in user_features and f.name not in useless)
-    return {feature.name: screen.judge(feature) for feature in judged}, dict(
-        sorted(useless.items())
-    )
+    problems = {feature.name: screen.judge(feature) for feature in judged}
+    # What customers did may honestly follow how much they bought, so only a plain leak counts.
+    of_events = set(event_feature_names(schema.log)) - useless.keys()
+    for feature in (f for f in schema.features if f.name in of_events):
+        if (problem := screen.judge(feature)) and problem.gives_outcome_away:
+            problems[feature.name] = problem
+    return problems, dict(sorted(useless.items()))

@@ -48,7 +48,9 @@ def candidate_names(columns: Columns, part: Part) -> tuple[list[str], dict[str, 
     reserved = {
         n: role for n, role in reserved.items() if role not in columns.outcome.FEATURE_ROLES
     }
-    left_out = {name: Routine(f"it is the {role} column") for name, role in reserved.items()}
+    left_out: dict[str, str] = {
+        name: Routine(f"it is the {role} column") for name, role in reserved.items()
+    }
     left_out |= {part.require(name): Routine("it is in data.exclude") for name in columns.exclude}
     for name in columns.categorical:
         part.require(name)

@@ -9,7 +9,7 @@ from churncore.outcomes.observations import cell_reader
 from churncore.outcomes.schema import Schema
 from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import as_text
-from churncore.spells.pipeline import SpellCounts
+from churncore.spells.spell_table import SpellCounts
 from preprocessor.profiling.sample import Sample
 
 _FEWEST = 50  # departures or customers, below which nothing is implausible

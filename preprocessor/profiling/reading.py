@@ -9,7 +9,7 @@ from churncore.errors import ChurncastError
 from churncore.outcomes.schema import Feature, Schema, keyed_features
 from churncore.parsing.profile import TableProfile, with_formats
 from churncore.parsing.text import as_text
-from churncore.spells.pipeline import JoinTask
+from churncore.spells.task import JoinTask
 from preprocessor.features.types import feature_kinds
 from preprocessor.profiling.sample import Sample
 from preprocessor.profiling.scan import PreprocessingJob, ScanResult

@@ -26,7 +26,7 @@ from churncore.parsing.flags import refuse_inverted_event
 from churncore.parsing.profile import TableProfile, profile_rows
 from churncore.parsing.seen_ids import SeenIds
 from churncore.parsing.text import is_missing
-from churncore.spells.pipeline import JoinTask
+from churncore.spells.task import JoinTask
 from churncore.splits.id_hashing import hash_ids
 from preprocessor.features.types import candidate_names, split_log_and_attribute_columns
 from preprocessor.log_lookalikes import period_bound_columns

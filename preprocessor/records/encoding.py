@@ -51,7 +51,8 @@ def encode_records(observations: Observations, intervals: Sequence[float]) -> It
         rows, count = slice(first, first + _ROWS_AT_ONCE), min(_ROWS_AT_ONCE, len(batch) - first)
         for name, values in numbers.items():
             fields[name][:count] = values[rows]
-        fields[LABELS][:count] = Observations(outcomes[rows]).labels(intervals)
+        labels = Observations(outcomes[rows]).labels(intervals)
+        fields[LABELS][:count] = labels.view(fields.dtype[LABELS])[:, 0]
         records = _joined(heads[rows], text_entries[rows], cells[:count])
         sums = _masked(_crcs(records.to_numpy(zero_copy_only=False)) ^ corrections[rows])
 
@@ -79,9 +80,10 @@ def _number_entries(columns: dict[str, np.ndarray], labels: int) -> tuple[pa.Arr
     types = {name: np.dtype("u1" if v.dtype == bool else "<f4") for name, v in columns.items()}
     template = b""
     layout: Any = {}
-    for name, dtype in (types | {LABELS: np.dtype(("<f4", (labels,)))}).items():
+    # As plain bytes, a row's labels are copied at once though they are not aligned.
+    for name, dtype in (types | {LABELS: np.dtype((np.void, 4 * labels))}).items():
         template += _entry_prefix(
-            name, _INT64_LIST if dtype == "u1" else _FLOAT_LIST, dtype.itemsize
+            name, _INT64_LIST if dtype.itemsize == 1 else _FLOAT_LIST, dtype.itemsize
         )
         layout[name] = (dtype, len(template))
         template += bytes(dtype.itemsize)

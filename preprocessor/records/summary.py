@@ -99,10 +99,10 @@ def _count_people(observations: Observations, rejected: RejectedRows) -> Counter
     is_customer &= observations.standing == Standing.CURRENT
     followed = (np.fmin(observations.duration, observations.until) - observations.entry).clip(0)
     sums: dict[str, Any] = {
-        "customers": weight[is_customer].sum(),
-        "active": weight[is_customer & observations.active].sum(),
-        "departures": weight[usable & observations.event & observations.closes_spell].sum(),
-        "time": weight[usable] @ followed[usable],
+        "customers": weight.sum(where=is_customer),
+        "active": weight.sum(where=is_customer & observations.active),
+        "departures": weight.sum(where=usable & observations.event & observations.closes_spell),
+        "time": (weight * followed).sum(where=usable),
     }
     return Counter(sums)
 

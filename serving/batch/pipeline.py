@@ -5,8 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-import apache_beam as beam
-
 from churncore.artifacts.manifest import as_json, read_manifest
 from churncore.artifacts.records import SUFFIX
 from churncore.artifacts.totals import customer_risks, totals_of
@@ -51,7 +49,7 @@ def predict(job: PredictionJob, runner: Runner) -> None:
     elif runner.is_template:
         _opened(job)  # A source that is not there is refused now, and not at the first launch.
     request, records = job.request, job.records
-    with atomic_write(job.destination.draft), runner.flow(beam) as flow:
+    with atomic_write(job.destination.draft), runner.flow() as flow:
         if runner.is_template:
             job = flow.at_each_launch("Start", partial(_relaunched, job))
         if has_records:

@@ -25,7 +25,8 @@ from churncore.io.tables.where import filtered, where_columns
 from churncore.outcomes.observations import observe, typed_ids
 from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.ids import id_text
-from churncore.spells.pipeline import JoinTask, join_spells
+from churncore.spells.pipeline import join_spells
+from churncore.spells.task import JoinTask
 from churncore.survival.predictor import Predictor
 from serving.in_memory import predict_table
 from serving.inputs.record_files import parse_records
@@ -59,7 +60,8 @@ class Service:
         self._predictor = predictor
         self._schema = predictor.manifest.table.model_copy(update={"decimals": {}})
         source = self._schema.feature_source
-        self._attributes, self._row_for_row = source.attributes, source.are_columns
+        self._attributes, self._event_names = source.attributes, event_names(self._schema)
+        self._row_for_row = source.row_for_row and not self._event_names
         self._fields = schema = source.input_schema
         self._roles = list(
             dict.fromkeys([*prediction_roles(schema).values(), *where_columns(schema.columns)])
@@ -69,7 +71,6 @@ class Service:
             plain_name(name): name for name in (*self._roles, *(f.name for f in schema.features))
         }
         self._exact = {*self._roles, *(f.name for f in schema.features)}
-        self._event_names = event_names(self._schema)
         self.form = _form(_instance(schema, self._roles, self._row_for_row), self._event_names)
         self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
 
@@ -151,7 +152,7 @@ class Service:
         assumed: dict[str, None] = {}
         for roles, indices in groups.items():
             group = [instances[index] for index in indices]
-            names = [*roles, *(feature.name for feature in schema.features)]
+            names = [*roles, *(feature.name for feature in schema.read_features)]
             columns = {
                 name: self._column(name, [fields[name] for fields in group]) for name in names
             }
@@ -239,7 +240,7 @@ def _marks(cells: pa.RecordBatch, schema: Schema) -> Mapping[str, np.ndarray]:
     if set(where_columns(schema.columns)) <= set(cells.schema.names):
         parts = filtered(parts, schema.columns)
     if schema.joined == "histories" and can_join(schema, parts[0]):
-        task = JoinTask(schema, len(cells), False, compared=[f.name for f in schema.features])
+        task = JoinTask(schema, len(cells), False, compared=[f.name for f in schema.read_features])
         parts = join_spells(Flow(), parts, task, None).parts
     return Rows.joined(list(parts[0].read(cells.schema.names[:1]))).marks
 

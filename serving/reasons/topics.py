@@ -15,7 +15,7 @@ from churncore.errors import ChurncastError, suggestion
 from churncore.events import feature_names as names
 from churncore.events.tenure_features import ON_THE_ROW, TENURE_FEATURE, renewal_cycles
 from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import EventColumns, Feature, Schema
+from churncore.outcomes.schema import EventColumns, Feature, Schema, SnapshotPlan
 from serving.reasons.sentences import Sentences
 
 _Words = Callable[..., str]
@@ -48,13 +48,15 @@ def topics_of(schema: Schema, actionable: Sequence[str] | None = None) -> list[T
     Raises:
         ChurncastError: The model knows nothing by one of those names.
     """
-    derived = set(schema.snapshots.derived) if schema.snapshots else set()
+    plan = schema.history.snapshots
+    built = _built_topics(schema, plan) if plan else []
+    derived = {feature.name for topic in built for feature in topic.features}
     topics = [
         Topic(feature.name, [Aspect([feature], partial(_column_in_words, feature))])
         for feature in schema.features
         if feature.name not in derived
     ]
-    topics += _built_topics(schema) if schema.snapshots else []
+    topics += built
     known = [topic.name for topic in topics]
     if unknown := [name for name in actionable or () if name not in known]:
         raise ChurncastError(
@@ -73,9 +75,8 @@ def _column_in_words(feature: Feature, customers: Observations) -> pa.Array:
     return pc.if_else(missing, f"{feature.name} is missing", named)
 
 
-def _built_topics(schema: Schema) -> list[Topic]:
-    assert schema.snapshots is not None
-    plan, by_name = schema.snapshots, {feature.name: feature for feature in schema.features}
+def _built_topics(schema: Schema, plan: SnapshotPlan) -> list[Topic]:
+    by_name = {feature.name: feature for feature in schema.features}
     say = Sentences(schema.columns.unit or "units of time")
 
     def aspects(described: Iterator[tuple[list[str], _Words, list[str]]]) -> list[Aspect]:

@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import apache_beam as beam
 import pandas as pd
 import pytest
 
@@ -100,7 +99,7 @@ def test_the_beam_section_becomes_flags_that_the_command_line_overrides():
 
 def options_of(section, *flags):
     """The options that Beam's pipeline ends up with."""
-    with Runner.of({"runner": "FnApiRunner", **section}, flags).flow(beam) as flow:
+    with Runner.of({"runner": "FnApiRunner", **section}, flags).beam_flow() as flow:
         return flow._pipeline.options.get_all_options(retain_unknown_options=True)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,6 @@ SALT = 2**32 - 1
 _ROWS_IN_A_SHARD, _MOST_SHARDS, _SHARDS_IN_A_GROUP = 1_000_000, 500, 8
 
 Shard = list[SpilledBatch]
-T = TypeVar("T")
 
 
 class ShardWriter(ExitStack):
@@ -68,8 +67,8 @@ def merged_shards(first: Mapping[int, Shard], second: Mapping[int, Shard]) -> di
     return {number: first.get(number, []) + second.get(number, []) for number in {*first, *second}}
 
 
-def in_groups(shards: Mapping[int, T]) -> list[list[T]]:
-    """Return the shards in order, in groups of the size that one worker takes."""
-    ordered = [shards[number] for number in sorted(shards)]
+def in_groups(shards: Mapping[int, Shard]) -> list[list[tuple[int, Shard]]]:
+    """Return the shards with their numbers, in groups of the size that one worker takes."""
+    ordered = [(number, shards[number]) for number in sorted(shards)]
     firsts = range(0, len(ordered), _SHARDS_IN_A_GROUP)
     return [ordered[first : first + _SHARDS_IN_A_GROUP] for first in firsts]

@@ -97,13 +97,12 @@ def test_a_column_counts_as_it_stood_at_the_time(read):
         a,2024-01-11,2024-01-21,basic
         a,2024-01-21,2024-03-01,pro
         a,2024-01-31,2024-02-10,add-on"""
-    found = pd.DataFrame(read(text, features=["plan"], **SMALL)[1]).sort_values("entry")
-    assert found[["entry", "duration", "event", "plan"]].to_numpy().tolist() == [
-        [0, 20, False, "basic"],
-        [20, 30, False, "pro"],
-        [30, 40, False, "add-on"],
-        [40, 60, True, "pro"],
-    ]
+    snapshots = pd.DataFrame(read(text, features=["plan"], **SMALL)[1])
+    tenure = 60 - snapshots.duration
+    in_force = np.array(["basic", "pro", "add-on", "pro"])[np.digitize(tenure, [20, 30, 40])]
+    assert snapshots.plan.tolist() == in_force.tolist()
+    assert set(in_force) == {"basic", "pro", "add-on"}
+    assert snapshots.event.all()
 
 
 def test_a_change_that_comes_with_time_is_not_taken_for_protection():
@@ -135,10 +134,12 @@ def test_departures_that_follow_a_change_stay_in_everyones_risk():
             table[left][1::2].assign(start=notice, auto_renew="on"),
         ]
     ).drop(columns="risk")
-    features = ["x", "plan", "auto_renew"]
-    model = churncast.fit(rows, id="id", features=features, model={"members": 4}, **DATES)
-    # With 4,000 departures, chance moves the total by 2%.
-    assert model.predict(rows).churn_90.sum() == pytest.approx(table.risk.sum(), rel=0.1)
+    day = TODAY - pd.Timedelta(days=90)
+    rows = rows[rows.start <= day].assign(end=lambda known: known.end.where(known.end <= day))
+    model = churncast.fit(rows, id="id", as_of=day.date(), model={"members": 2}, **DATES)
+    followed = ((table.start <= day) & (table.end > day)).sum()
+    found = model.predict(rows, as_of=day.date()).churn_90.sum()
+    assert found == pytest.approx(followed, abs=3 * followed**0.5)
 
 
 def test_paid_periods_renew_each_other_and_say_nothing_of_the_future(customers):

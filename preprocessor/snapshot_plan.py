@@ -1,6 +1,6 @@
-"""The steps from a planned table and its events to a plan for the table's snapshots."""
+"""The steps from a planned table and any events to a plan for the table's snapshots."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -8,16 +8,23 @@ import numpy as np
 from churncore.artifacts.feature_statistics import number_statistics
 from churncore.config import Split
 from churncore.errors import ChurncastError
-from churncore.events.event_tables import EventTable, open_event_table, profile_event_tables
-from churncore.events.tenure_features import CYCLES_IN_MONTHS, TENURE_FEATURE
+from churncore.events.event_tables import EventTable, profile_event_tables
+from churncore.events.tenure_features import CYCLES_IN_MONTHS, TENURE_FEATURE, tenure_feature_names
 from churncore.execution.flow import Flow
 from churncore.io.tables.parts import Part
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Feature, Kind, Schema, SnapshotPlan, keyed_features
 from churncore.parsing.units import DAYS_IN, days_in
-from churncore.spells.pipeline import JoinTask, SpellTable, join_spells
+from churncore.spells.snapshot_pipeline import snapshots_of_table
+from churncore.spells.spell_table import SpellTable
+from churncore.spells.task import JoinTask
 from churncore.splits.id_hashing import hash_ids
-from preprocessor.features.event_columns import choose_event_columns, with_common_values
+from preprocessor.features.event_columns import (
+    OpenedEvents,
+    open_for_training,
+    windows_for,
+    with_common_values,
+)
 from preprocessor.features.leakage import LeakageScreen
 from preprocessor.features.routine import Routine
 from preprocessor.grid.intervals import grid
@@ -27,55 +34,49 @@ from preprocessor.profiling.scan import ScanResult, merge_scans, sample_episodes
 # A long stay should give about this many snapshots.
 _STEPS_IN_A_STAY, _ROUND_DAYS = 24, (1, 3, 7, 15, 30, 90, 180, 365)
 # These are in steps.
-_WINDOWS = (7 / 30, 14 / 30, 1, 2, 4, 365 / 30)
 _EDGES = (7 / 30, 14 / 30, 21 / 30, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 9, 365 / 30, 18, 730 / 30)
 _STEPS_TESTED = 3
 _MOST_SNAPSHOTS = 1_000_000
 
 
-@dataclass(frozen=True)
-class _Opened:
-    tables: list[EventTable]
-    left_out: dict[str, str]
-
-
 def plan_snapshots(
-    flow: Flow, spells: SpellTable, plan: PreprocessingPlan, folder: str | None
+    flow: Flow, spells: SpellTable, plan: PreprocessingPlan, folder: str | None, has_events: bool
 ) -> tuple[list[Part], PreprocessingPlan]:
-    """Take the snapshots of a table that has events, and plan how they become records.
+    """Take the snapshots of a table whose features change, and plan how they become records.
 
     Args:
         flow: Runs the steps, in this process or on Beam.
         spells: The table after its rows have been joined.
         plan: The plan for the table by itself, whose features have been screened.
         folder: The staging folder for intermediate files, or None to keep them in memory.
+        has_events: Whether the config has tables of events.
+
+    Returns:
+        The parts that the second pass should read, and the plan. They are the table's own if it
+        has no events and its columns seldom change.
     """
-    opened = flow.call("Open the events", _open, plan)
-    tables = profile_event_tables(flow, flow.field(opened, "tables"), flow.field(plan, "schema"))
-    task = flow.call("Plan the snapshots", _task, tables, plan)
-    snapshots = join_spells(flow, flow.field(spells, "copies"), task, folder, with_events=True)
+    opened = OpenedEvents([], {})
+    tables = opened.tables
+    if has_events:
+        job, schema = flow.field(plan, "job"), flow.field(plan, "schema")
+        opened = flow.call("Open the events", open_for_training, job, schema)
+        tables = profile_event_tables(flow, flow.field(opened, "tables"), schema)
+    task = flow.call("Plan the snapshots", _task, plan, tables)
+    copies = flow.call("Choose the rows", _rows_to_take, spells, task)
+    snapshots = snapshots_of_table(flow, copies, task, folder, has_events)
     parts, job = flow.field(snapshots, "parts"), flow.field(plan, "job")
     scan = flow.gather("Sample snapshots", sample_episodes, merge_scans, parts, job, task)
     return parts, flow.call("Plan for snapshots", _plan, scan, snapshots, task, opened, plan)
 
 
-def _open(plan: PreprocessingPlan) -> _Opened:
-    job, columns, left_out = plan.job, plan.schema.columns, dict[str, str]()
-    if job.warm_start and job.warm_start.table.snapshots:
-        chosen = job.warm_start.table.snapshots.tables
-    else:
-        chosen = []
-        for name, parts in job.events.items():
-            own, unused = choose_event_columns(
-                name, parts[0], columns, plan.schema.as_of is not None
-            )
-            chosen.append(own)
-            left_out |= unused
-    return _Opened([open_event_table(own, job.events, columns) for own in chosen], left_out)
+def _rows_to_take(spells: SpellTable, task: JoinTask | None) -> list[Part]:
+    return spells.copies if task else spells.parts
 
 
-def _task(tables: list[EventTable], plan: PreprocessingPlan) -> JoinTask:
+def _task(plan: PreprocessingPlan, tables: list[EventTable]) -> JoinTask | None:
     warm_start = plan.job.warm_start
+    if not (warm_start.table.snapshots if warm_start else tables or plan.columns_change):
+        return None
     if warm_start and warm_start.table.snapshots:
         snapshots = warm_start.table.snapshots
     else:
@@ -95,18 +96,18 @@ def _snapshot_plan(plan: PreprocessingPlan, tables: list[EventTable]) -> Snapsho
         step = min(_ROUND_DAYS, key=lambda days: abs(np.log(days / max(wanted, 1))))
         # Customers are billed and contacted by the month, however long they stay.
         step = min(step, 30 if days == 1 else 1) if plan.schema.as_of else step
-    windows: list[float] = []
-    for steps in _WINDOWS:
-        window = max(round(steps * step), (windows or [0])[-1] + 1) if is_whole else steps * step
-        windows.append(float(f"{window:.4g}"))
     lengths = {
         name: months * DAYS_IN["month"] / (days or np.inf)
         for name, months in CYCLES_IN_MONTHS.items()
     }
-    snapshots = np.mean(sample.duration - sample.entry) * plan.rows / step
+    # Events go on between the rows' own dates, so they call for the grid.
+    own_dates = "observed_from" in plan.schema.columns.roles and not tables
+    followed = np.fmin(sample.duration, sample.until) - sample.entry
+    snapshots = plan.rows * (1 if own_dates else np.mean(followed.clip(0)) / step)
     return SnapshotPlan(
         step=step,
-        windows=windows,
+        windows=windows_for(step, is_whole),
+        own_dates=own_dates,
         cycles={name: round(length, 4) for name, length in lengths.items() if length > 1.5},
         tables=[table.columns for table in tables],
         share=float(f"{min(_MOST_SNAPSHOTS / max(snapshots, 1), 1):.2g}"),
@@ -116,19 +117,23 @@ def _snapshot_plan(plan: PreprocessingPlan, tables: list[EventTable]) -> Snapsho
 def _plan(
     scan: ScanResult,
     snapshots: SpellTable,
-    task: JoinTask,
-    opened: _Opened,
+    task: JoinTask | None,
+    opened: OpenedEvents,
     plan: PreprocessingPlan,
 ) -> PreprocessingPlan:
+    if task is None:
+        return plan
     job, table, settings = plan.job, plan.schema, plan.job.settings
     assert task.schema.snapshots is not None
-    names = snapshots.parts[0].schema.names[len(snapshots.copies[0].schema) :]
+    names = tenure_feature_names(task.schema.snapshots.cycles)
+    names += snapshots.parts[0].schema.names[len(snapshots.copies[0].schema) :]
     kinds: list[tuple[str, Kind]] = [(feature.name, feature.kind) for feature in table.features]
     features = keyed_features([*kinds, *((name, "number") for name in names)])
     features[: len(kinds)] = table.features
     schema = _with_features(task.schema, features, names)
+    by_date = table.as_of is not None and bool(task.events or settings.split.out_of_time)
     by_customer = Split(
-        validation=settings.split.validation, test=0 if table.as_of else settings.split.test
+        validation=settings.split.validation, test=0 if by_date else settings.split.test
     )
     sample = sampled_observations(scan.sample, job, schema, by_customer)
     left_out, warnings = (
@@ -149,10 +154,15 @@ def _plan(
         is_whole = float(step).is_integer()
         edges = [round(steps * step) if is_whole else steps * step for steps in _EDGES]
         intervals = grid([edge for edge in edges if edge <= longest], plan.buckets, longest)
-    if table.as_of:
+    if by_date:
         split = by_customer.model_copy(update={"out_of_time": _test_date(plan, step, longest)})
         job = replace(job, settings=settings.model_copy(update={"split": split}))
     unit = table.columns.unit or "units of time"
+    notes = [f"Snapshots are {step:g} {unit} apart."]
+    if not task.events:
+        notes = [
+            "Columns change over time, so the model learns what followed each of their states."
+        ]
     return replace(
         plan,
         job=job,
@@ -161,7 +171,7 @@ def _plan(
         intervals=intervals,
         numbers={key: number_statistics(sample.column(key)) for key in schema.keys("number")},
         left_out=plan.left_out | opened.left_out | left_out,
-        notes=[*plan.notes, *snapshots.notes, f"Snapshots are {step:g} {unit} apart.", *warnings],
+        notes=[*plan.notes, *snapshots.notes, *notes, *warnings],
     )
 
 
@@ -179,7 +189,7 @@ def _screen(
     screen = (
         LeakageScreen(rows, churned, hash_ids(rows.batch[ID], seed), clocks={}) if rows else None
     )
-    left_out, warnings, seen = {}, [], set()
+    left_out, warnings, seen = dict[str, str](), [], set()
     for feature in derived:
         values = sample.column(feature.key)
         is_useless = values.tobytes() in seen or not np.ptp(np.nan_to_num(values, nan=-1))

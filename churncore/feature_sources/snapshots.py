@@ -1,20 +1,25 @@
-"""Features from a table of customers and from tables of their dated events."""
+"""Features of customers on a date: their columns then, their tenure, and any events so far."""
 
 from dataclasses import replace
 
 from churncore.arrays import Bools
-from churncore.events.event_tables import EventTable, open_event_table, profile_event_tables
+from churncore.events.event_tables import (
+    EventTable,
+    open_event_tables,
+    profile_event_tables,
+)
 from churncore.events.tenure_features import ON_THE_ROW, TENURE_FEATURE
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Input, Source
-from churncore.feature_sources.table import TableFeatures, join_task, with_spells
+from churncore.feature_sources.table import TableFeatures, join_task, require_roles, with_spells
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Schema
-from churncore.spells.pipeline import JoinTask, join_spells
+from churncore.spells.snapshot_pipeline import snapshots_of_table
+from churncore.spells.task import JoinTask
 
 
-class EventFeatures(TableFeatures):
-    """Gives a table's rows the features of their customers' events, today and at their start."""
+class SnapshotFeatures(TableFeatures):
+    """Adds features of the spell and of any events to a table's rows, today and at their start."""
 
     are_columns = False
     rows_repeat_customers = True
@@ -46,10 +51,14 @@ class EventFeatures(TableFeatures):
     ) -> Input:
         table = flow.call("Add the snapshots", _with_snapshots, table, self.trained)
         schema = flow.field(table, "schema")
-        events = flow.call("Open the events", _opened, schema, source)
-        events = profile_event_tables(flow, events, schema)
-        task = flow.call("Plan the snapshots", _task, events, table, labelled)
-        spells = join_spells(flow, flow.field(table, "parts"), task, folder, with_events=True)
+        events: list[EventTable] = []
+        if has_events := bool(self.trained.columns.events):
+            events = flow.call(
+                "Open the events", open_event_tables, schema, flow.field(source, "events")
+            )
+            events = profile_event_tables(flow, events, schema)
+        task = flow.call("Plan the snapshots", _task, table, events, labelled)
+        spells = snapshots_of_table(flow, flow.field(table, "parts"), task, folder, has_events)
         return flow.call("Take the snapshots", with_spells, spells, table)
 
 
@@ -58,12 +67,9 @@ def _with_snapshots(table: Input, trained: Schema) -> Input:
     return replace(table, schema=table.schema.model_copy(update=changes))
 
 
-def _opened(schema: Schema, source: Source) -> list[EventTable]:
-    assert schema.snapshots is not None
-    return [open_event_table(own, source.events, schema.columns) for own in schema.snapshots.tables]
-
-
-def _task(events: list[EventTable], table: Input, labelled: bool) -> JoinTask:
-    task = join_task(table, labelled)
-    assert task is not None
+def _task(table: Input, events: list[EventTable], labelled: bool) -> JoinTask | None:
+    if not (events or labelled):
+        return join_task(table, labelled)
+    require_roles(table)
+    task = join_task(table, labelled) or JoinTask(table.schema, table.profile.rows, labelled)
     return replace(task, events=events)
