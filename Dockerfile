@@ -1,4 +1,15 @@
-# One image for Vertex AI training and prediction, and for Dataflow workers.
+# A small image that only serves, with no TensorFlow and no Beam: docker build --target serving .
+FROM python:3.12-slim AS serving
+
+WORKDIR /src
+COPY . .
+RUN pip install --no-cache-dir --constraint constraints.txt --requirement serving/requirements.txt \
+    && pip install --no-cache-dir --no-deps .
+WORKDIR /
+USER nobody
+ENTRYPOINT ["churncast", "serve", "--host", "0.0.0.0"]
+
+# The default: one image for Vertex AI training and prediction, and for Dataflow workers.
 # For GPUs, build with: --build-arg TENSORFLOW="tensorflow[and-cuda]"
 FROM python:3.12-slim
 

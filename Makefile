@@ -29,7 +29,7 @@ constraints:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--extra all setup.py tests/requirements.txt --output-file constraints.txt
 
-$(VENV)/.installed: setup.py constraints.txt
+$(VENV)/.installed: setup.py serving/requirements.txt constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing churncast and its dependencies. The first time takes a few minutes."
 	$(INSTALL) --editable .

@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 PACKAGES = ("churncast", "churncore", "preprocessor", "serving", "trainer")
+SERVING = re.findall(r"^\w.*", (HERE / "serving/requirements.txt").read_text(), re.MULTILINE)
 
 EXTRAS = {
     "gcp": [
@@ -29,33 +30,20 @@ setup(
     python_requires=">=3.11,<3.14",
     packages=find_packages(include=[*PACKAGES, *(f"{package}.*" for package in PACKAGES)]),
     package_data={"churncast.report": ["templates/*.html"]}
-    | {package: ["py.typed"] for package in PACKAGES},
+    | {package: ["py.typed", "requirements.txt"] for package in PACKAGES},
     install_requires=[
+        *SERVING,
         "apache-beam>=2.79",
-        "charset-normalizer>=3.4",
-        "duckdb>=2",
-        "fastapi>=0.120",
-        "fastexcel>=0.16",
-        "filelock>=3.16",
-        "google-crc32c>=1.7",
-        "httptools>=0.6",
         "Jinja2>=3.1",
         "keras>=3.16",
-        "lazy-loader>=0.4",
         "matplotlib>=3.9",
-        "numpy>=2.1",
         "optuna>=4",
-        "pyarrow>=26",
-        "pydantic>=2.12",
-        "PyYAML>=6",
-        "rich>=14",
         "scikit-learn>=1.7",
         "scipy>=1.14",
         "tabulate>=0.10",
         "tensorboard>=2.22",
         "tensorflow>=2.22",
-        "typer>=0.20",
-        "uvicorn>=0.35",
+        "tf2onnx>=1.17",
     ],
     extras_require={
         **EXTRAS,

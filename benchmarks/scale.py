@@ -89,9 +89,7 @@ def logs() -> list[bool]:
     )
     job, taken = PreprocessingJob.of([frames.as_part(log)], columns, Settings()), []
     ours = timing.seconds(
-        lambda: taken.append(
-            snapshot_table(Flow(), job.parts, job, columns.transactions.window, None)
-        )
+        lambda: taken.append(snapshot_table(Flow(), job.parts, job, columns, None))
     )
     rows = sum(len(piece) for part in taken[0].parts for piece in part.pieces)
     frame = log.append_column("day", log["date"].cast(pa.int32())).drop(["date"]).to_pandas()

@@ -21,7 +21,7 @@ from trainer.layers import HazardHead, NumberEncoding
 from trainer.models.loss import HazardLoss
 
 TIMES = {"usage": "date", "tickets": "opened_at", "invoices": "invoice_date"}
-CUSTOMERS, WEEKS, EDGES, SEEDS = 12_000, 16, [14, 30, 60, 90], 3
+CUSTOMERS, WEEKS, EDGES, SEEDS = 10_000, 16, [14, 30, 60, 90], 3
 LAYERS = {
     "none": lambda: None,
     "convolution": lambda: keras.Sequential(
@@ -60,7 +60,7 @@ def network(numbers: np.ndarray, sequence: keras.layers.Layer | None) -> keras.M
 
 def main() -> None:
     """Print each network's ROC-AUC at 30 and 90 days, as the mean over some seeds."""
-    (tables,) = business(CUSTOMERS, 1)
+    tables = next(business(CUSTOMERS, 1))
     frames = {name: table.to_pandas(date_as_object=False) for name, table in tables.items()}
     columns = Columns(
         id="customer_id",

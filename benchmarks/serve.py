@@ -18,7 +18,7 @@ import churncast
 from benchmarks import timing
 from churncast.simulation import subscribers
 
-MEDIAN_MS, SLOW_MS, THOUSAND_MS = 5, 20, 50
+MEDIAN_MS, SLOW_MS, THOUSAND_MS = 2, 20, 50
 CONNECTIONS, GROWTH_MB = 32, 20
 
 
@@ -51,7 +51,7 @@ def measure(server: subprocess.Popen, rows: list[dict], seconds: float) -> bool:
     one, errors = requests(port, ones, 5)
     median, slow = np.percentile(one, [50, 99])
     print(
-        f"one instance: median {median:.1f} ms (target {MEDIAN_MS}), 99% {slow:.1f} ms ({SLOW_MS})"
+        f"one instance: median {median:.2f} ms (target {MEDIAN_MS}), 99% {slow:.1f} ms ({SLOW_MS})"
     )
     many, more = requests(port, [json.dumps({"instances": rows}, default=str).encode()], 3)
     print(f"1,000 instances: median {np.median(many):.1f} ms (target {THOUSAND_MS})")
@@ -77,7 +77,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30)
     seconds = parser.parse_args().seconds
     print(timing.machine())
-    table = pa.Table.from_batches(subscribers(10_000))
+    table = pa.Table.from_batches(subscribers(5000))
     with tempfile.TemporaryDirectory() as folder:
         dates = {"start": "start_date", "end": "end_date", "active": "active"}
         churncast.fit(table, id="customer_id", **dates).save(folder)

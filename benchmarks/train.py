@@ -7,7 +7,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import limits, pycox_job, table, timing
+from benchmarks import limits, pycox_job, pycox_script, table, timing
 from churncast.jobs.preprocess import preprocess as preprocess_job
 from churncore.config import Learning
 from trainer.loop.distributed import Cluster
@@ -42,8 +42,8 @@ def main() -> None:
 
     print(f"the products alone: {limits.products(rows, [48, 64, 64, 24], training=True):.2f} s")
     frame = customers.to_pandas()
-    data = pycox_job.features(frame), pycox_job.targets(frame)
-    peer = partial(pycox_job.network().fit, *data, batch_size=1024, epochs=1, verbose=False)
+    data = pycox_script.features(frame), pycox_job.targets(frame)
+    peer = partial(pycox_script.network().fit, *data, batch_size=1024, epochs=1, verbose=False)
     peer()
     met = []
     for title, ramps, target in (("same inputs", 0, TARGET), ("with default ramps", None, None)):

@@ -1,8 +1,8 @@
 """When each customer is likely to leave, and what is worth doing about it.
 
-`fit` trains a `Model` on a table in memory, and `load` opens one from a folder. `run`, `decide`
-and `backtest` do what the commands of those names do. `decisions`, `metrics` and `promotions` work
-on any model's scores. Each name is imported at its first use, so that commands start at once.
+`fit` trains a `Model` on a table in memory, and `load` opens one from a folder. `run`, `decide`,
+`forecast` and `backtest` do what the commands of those names do. `decisions`, `metrics` and
+`promotions` work on any model's scores. Each name is imported at its first use, for a quick start.
 """
 
 from typing import TYPE_CHECKING
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from churncast.api.model import Model, load
     from churncast.jobs.backtest import backtest
     from churncast.jobs.decide import decide
+    from churncast.jobs.forecast import forecast
     from churncast.jobs.run import run
 
 __version__ = "0.2.0"
@@ -33,6 +34,7 @@ __all__ = [
     "decide",
     "decisions",
     "fit",
+    "forecast",
     "load",
     "metrics",
     "promotions",
@@ -48,6 +50,7 @@ __getattr__, __dir__, _ = lazy_loader.attach(
         "api.model": ["Model", "load"],
         "jobs.backtest": ["backtest"],
         "jobs.decide": ["decide"],
+        "jobs.forecast": ["forecast"],
         "jobs.run": ["run"],
     },
 )

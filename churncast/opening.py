@@ -11,6 +11,7 @@ from churncore.config.request import Request
 from churncore.errors import ChurncastError
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Input, Source
+from churncore.io.tables.reading import resolve_source
 from churncore.outcomes.schema import Schema
 
 
@@ -36,6 +37,14 @@ def opened(
     """
     with tempfile.TemporaryDirectory() as folder:
         yield schema.feature_source.open(Flow(), source, request, folder, moments, labelled)
+
+
+def source_of(config: Config, schema: Schema) -> Source:
+    """Open a config's own tables for a model, after running any query."""
+    data, project = config.data, config.cloud.project
+    return Source.at(
+        resolve_source(data, project), data.customers, schema, project, data.event_sources
+    )
 
 
 def request_for(config: Config) -> Request:

@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -62,7 +63,9 @@ def progress(title: str, total: int | None, unit: str) -> Iterator[Callable[[int
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
-    live = console.is_terminal and log.isEnabledFor(logging.INFO)
+    # Two bars at once would overwrite each other.
+    is_main = threading.current_thread() is threading.main_thread()
+    live = console.is_terminal and log.isEnabledFor(logging.INFO) and is_main
     bar = Progress(
         TextColumn(title, markup=False),
         BarColumn(),

@@ -16,6 +16,7 @@ from churncore.spells.spell_table import SpellCounts, SpellTable
 from churncore.splits.id_hashing import hash_ids
 from preprocessor.features.selection import change_often, find_codes, screen_features
 from preprocessor.grid.intervals import choose_intervals, default_buckets, grid
+from preprocessor.profiling.causes import with_candidate_causes, with_common_causes
 from preprocessor.profiling.end_dates import with_future_ends, with_late_entry
 from preprocessor.profiling.plausibility import refuse_quick_returns, refuse_unjoined_renewals
 from preprocessor.profiling.reading import Reading
@@ -98,6 +99,11 @@ def make_plan(
     if schema.joined == "histories" and settings.calibration.leaver_share:
         raise ChurncastError("calibration.leaver_share needs a table with one row for each spell.")
 
+    if job.warm_start:
+        schema = schema.model_copy(update={"causes": job.warm_start.table.causes})
+    else:
+        schema = with_candidate_causes(schema, reading.scan.sample)
+
     # Leakage and missing leavers show against full outcomes, not those censored at out_of_time.
     uncut = settings.split.model_copy(update={"out_of_time": None})
     uncut_sample = sampled_observations(scan.sample, job, schema, uncut)
@@ -118,6 +124,8 @@ def make_plan(
     warnings: list[str] = []
     if job.warm_start is None:
         schema, screened_out, warnings = screen_features(uncut_sample, job, schema)
+        schema, cause_notes = with_common_causes(schema, uncut_sample)
+        notes += cause_notes
     is_cut = settings.split != uncut
     sample = (
         sampled_observations(scan.sample, job, schema, settings.split) if is_cut else uncut_sample

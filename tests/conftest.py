@@ -206,3 +206,9 @@ def look_at():
 
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
         yield look
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    """Copy a shared job's folder, so that a test may write to it."""
+    return lambda folder: shutil.copytree(folder, tmp_path / "copy")

@@ -23,6 +23,7 @@ from churncore.outcomes.definition import Outcomes
 from churncore.outcomes.departure import Departure
 from churncore.outcomes.kinds import Seams
 from churncore.splits.by_customer import SplitByCustomer
+from churncore.survival.curves import Curves
 from churncore.survival.predictor import EncodedFeatures
 from preprocessor.in_memory import prepare
 from serving import predictions
@@ -43,8 +44,9 @@ class Exponential:
         numbers = observations.numbers(self.manifest.table.keys("number"))
         return EncodedFeatures(numbers, np.zeros((len(observations), 0), int))
 
-    def log_survival(self, features):
-        return np.outer(self.manifest.intervals, np.full(len(features.numbers), -0.01))
+    def curves(self, features):
+        grid = self.manifest.intervals
+        return Curves.on_grid(grid, np.outer(grid, np.full(len(features.numbers), -0.01)))
 
 
 def predicted(table, columns):

@@ -46,6 +46,8 @@ class Hyperparameters:
     """How many epochs without enough gain in the held-out loss end the training."""
     pooling: float
     """The weight of all folds' loss in a member's early stopping, from 0 (own fold only) to 1."""
+    smoothed_start: bool
+    """Whether the first hazards are smoothed. If not, they are Kaplan-Meier's."""
     interval_weights: list[float] | None = None
     """The weight of each interval in the loss, where they are not all 1."""
     replicas: int = 1
@@ -94,6 +96,7 @@ def default_hyperparameters(
         linear_path=not ample,
         patience=int(np.clip(round(1500 / rows**0.5), 1, 12)),
         pooling=1 - 1 / shortage,
+        smoothed_start=bool(features) or events < _FEW_EVENTS,
     )
     if manifest.table.feature_source.rows_repeat_customers:
         # A customer's snapshots share their past and their outcomes. Most rows repeat another, and

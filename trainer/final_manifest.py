@@ -1,6 +1,7 @@
 """Adding a training's results to the manifest: losses, recalibration, calendar level, renewals."""
 
 from datetime import date
+from math import ceil
 
 import numpy as np
 import tensorflow as tf
@@ -11,6 +12,7 @@ from churncore.calendar_time.counts import count_by_period
 from churncore.calendar_time.fitting import fit_calendar_level
 from churncore.calendar_time.level import CalendarLevel
 from churncore.config import Learning
+from churncore.execution.parallel import ordered_map
 from churncore.parsing.units import DAYS_IN, days_in
 from churncore.survival.curves import Curves
 from churncore.survival.cycle_search import find_cycle
@@ -19,8 +21,9 @@ from trainer.data.dataset import unpacked
 from trainer.data.outcome_sample import OutcomeSample
 from trainer.loop.fit import Fit
 from trainer.models.curves import log_survival, rates, recalibrated
+from trainer.tracing import traced
 
-_MOST_ROWS, _ROWS_AT_ONCE = 32_768, 2048
+_MOST_ROWS, _ROWS_AT_ONCE = 32_768, 1024
 
 
 def with_training_results(
@@ -37,6 +40,8 @@ def with_training_results(
     added: dict[str, object] = {
         "losses": [(epoch.loss, epoch.held_out_loss) for epoch in fit.history]
     }
+    by_cause = fit.data[0].cause_sums.sum(axis=1) + 1e-9
+    added["cause_events"] = [ceil(n / by_cause.sum() * (manifest.events or 0)) for n in by_cause]
     if learning.calibration.recalibrate and fit.data[1].rows:
         added["recalibration"] = _recalibration(fit)
     manifest = manifest.model_copy(update=added)
@@ -57,15 +62,23 @@ def with_training_results(
 def _log_survival(fit: Fit, numbers: Floats, codes: Ints) -> tf.Tensor:
     """Predict log S before any recalibration, shape (intervals, rows)."""
     blocks = (slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(numbers), _ROWS_AT_ONCE))
-    logits = (fit.network.logits(tf.constant(numbers[b]), tf.constant(codes[b])) for b in blocks)
-    return tf.concat([log_survival(block) for block in logits], axis=1)
+
+    def score(numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        return log_survival(fit.network.logits(numbers, codes))
+
+    specs = tf.TensorSpec([None, numbers.shape[1]]), tf.TensorSpec([None, codes.shape[1]], tf.int32)
+    function = traced(score, *specs).get_concrete_function()
+    results = ordered_map(
+        lambda b: function(tf.constant(numbers[b]), tf.constant(codes[b])), blocks
+    )
+    return tf.concat(list(results), axis=1)
 
 
 def _recalibration(fit: Fit) -> Recalibration | None:
     """Fit a recalibration on a sample of the validation split. Returns None if none is needed."""
     validation = fit.data[1].chunks[0]
     size = min(validation.rows, _MOST_ROWS)  # They are in a random order.
-    numbers, codes, labels, customers = (tensor[:size] for tensor in validation.tensors())
+    numbers, codes, labels, customers, _ = (tensor[:size] for tensor in validation.tensors())
     return recalibration_for(
         rates(_log_survival(fit, numbers, codes)).numpy().T.astype(float),
         tf.concat(unpacked(labels), 0).numpy().T,

@@ -5,7 +5,9 @@ was known at the cut-off, and the model to use is then trained on all the data (
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal
 
 from churncore.artifacts.manifest import Manifest, SplitName, Summary
@@ -34,6 +36,7 @@ def train_in_stages(
     learning: Learning,
     run: Callable[[Stage, Fit], None],
     earlier: HazardModel | None = None,
+    side_by_side: bool = True,
 ) -> list[FinishedFit]:
     """Train the model that is tested and, after an out-of-time split, refit on all the data.
 
@@ -44,34 +47,45 @@ def train_in_stages(
         run: Takes a fit through its epochs, with whatever logs and checkpoints the caller wants.
         earlier: A model to warm-start from. A backtest ignores it, since that model has seen the
             test period.
+        side_by_side: Whether the two fits may run at once, since neither keeps two cores busy.
 
     Returns:
         The fit that is tested, and then the refit if there is one. The last is the model to use.
     """
-
-    def trained(
-        stage: Stage,
-        manifest: Manifest,
-        train: Dataset,
-        validation: Dataset,
-        start: HazardModel | None,
-    ) -> FinishedFit:
-        fit = Fit(manifest, train, validation, learning, start)
-        run(stage, fit)
-        until = summary.tested_from if stage == "backtest" else summary.trained_until
-        manifest = with_training_results(manifest, fit, learning, until)
-        if stage != "backtest" and manifest.calendar and manifest.calendar.has_moved:
-            note(manifest.calendar.remark())
-        return FinishedFit(stage, fit, manifest)
-
     manifest, splits = summary.manifest(), (read_split("train"), read_split("validation"))
     if not summary.has_refit:
-        return [trained("only", manifest, *splits, earlier)]
+        run("only", fit := Fit(manifest, *splits, learning, earlier))
+        return [_finished("only", fit, manifest, learning, summary.trained_until)]
+
     schema_at_cutoff = summary.table.with_outcome(as_of=summary.tested_from)
-    backtest = trained(
-        "backtest", manifest.model_copy(update={"table": schema_at_cutoff}), *splits, None
-    )
-    manifest = manifest.model_copy(update={"recalibration": backtest.manifest.recalibration})
-    no_validation = from_observations([], manifest)
-    # Going on from the backtest's weights saves a third of the epochs, but ranks a little worse.
-    return [backtest, trained("refit", manifest, read_split("refit"), no_validation, earlier)]
+    at_cutoff = manifest.model_copy(update={"table": schema_at_cutoff})
+    tested = Fit(at_cutoff, *splits, learning)
+
+    def backtest() -> FinishedFit:
+        run("backtest", tested)
+        return _finished("backtest", tested, at_cutoff, learning, summary.tested_from)
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            first = pool.submit(backtest)
+            if not side_by_side:
+                first.result()
+            # Going on from the backtest's weights would save epochs, but ranks a little worse.
+            final = Fit(
+                manifest, read_split("refit"), from_observations([], manifest), learning, earlier
+            )
+            run("refit", final)
+            done = first.result()
+        finally:
+            tested.is_cancelled = True  # After Ctrl-C, the other thread must not train on.
+    manifest = manifest.model_copy(update={"recalibration": done.manifest.recalibration})
+    return [done, _finished("refit", final, manifest, learning, summary.trained_until)]
+
+
+def _finished(
+    stage: Stage, fit: Fit, manifest: Manifest, learning: Learning, until: date | None
+) -> FinishedFit:
+    manifest = with_training_results(manifest, fit, learning, until)
+    if stage != "backtest" and manifest.calendar and manifest.calendar.has_moved:
+        note(manifest.calendar.remark())
+    return FinishedFit(stage, fit, manifest)

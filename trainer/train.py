@@ -13,7 +13,7 @@ from churncore.io import storage
 from churncore.io.atomic import delete_published
 from trainer.data.dataset import Dataset, from_records
 from trainer.defaults import default_hyperparameters
-from trainer.export import build_scorer, export, keras_file_of
+from trainer.export import export
 from trainer.loop.callbacks import run_to_end
 from trainer.loop.checkpoints import FIRST_FIT, REFIT, Checkpoint, discard_checkpoints
 from trainer.loop.distributed import Cluster
@@ -49,14 +49,18 @@ def train(
     cluster = Cluster.from_environment()
     earlier = read_model(model_at(warm_start)[0]) if warm_start else None
     read_split = partial(from_records, records, summary, cluster=cluster)
-    fits = train_in_stages(summary, read_split, learning, partial(_run, folders), earlier)
+    fits = train_in_stages(
+        summary,
+        read_split,
+        learning,
+        partial(_run, folders),
+        earlier,
+        side_by_side=cluster.size == 1,
+    )
     if cluster.is_chief:
         for done in fits:
-            network, manifest = done.fit.network, done.manifest
             folder = folders.backtest if done.stage == "backtest" else folders.model
-            export(
-                build_scorer(network, manifest), manifest, keras_file_of(network, manifest), folder
-            )
+            export(done.fit.network, done.manifest, folder)
         if not summary.has_refit:
             delete_published(folders.backtest)  # An old backtest would pass for this model's.
         discard_checkpoints(folders.checkpoint)
@@ -72,7 +76,7 @@ def _run(folders: Folders, stage: Stage, fit: Fit) -> None:
     if not fit.cluster.is_chief:
         run_to_end(fit)
         return
-    with tensorboard(folders.logs) as log:
+    with tensorboard(folders.logs, "-backtest" if stage == "backtest" else "") as log:
 
         def after_epoch(*_: object) -> None:
             log(fit.history[-1])

@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from churncast.api.model import Model, attributes_of, event_parts, load
+from churncast.api.frames import attributes_of, event_parts
+from churncast.api.model import Model, load
 from churncast.evaluation.trained_model import undo_outcome_sampling
 from churncast.monitoring.reference import drift_reference_for
-from churncore.artifacts.manifest import SplitName
+from churncore.artifacts.manifest import KERAS_MODEL, SplitName
 from churncore.config import Columns, Settings
 from churncore.config.loading import validated
 from churncore.console import note
@@ -15,9 +16,9 @@ from churncore.errors import ChurncastError, suggestion
 from churncore.io.frames import as_part
 from churncore.outcomes.observations import Observations, concatenate
 from preprocessor.in_memory import prepare
-from serving.models.saved_model import SavedModelPredictor
+from serving.models.onnx_predictor import OnnxPredictor
 from trainer.data.dataset import from_observations
-from trainer.export import build_scorer, keras_file_of
+from trainer.export import keras_file_of, to_onnx
 from trainer.loop.callbacks import run_to_end
 from trainer.stages import train_in_stages
 
@@ -60,7 +61,7 @@ def fit(
         grace (int): The longest gap, in days, between two rows of one spell. Default: 1.
         notice (str): A column that marks those who have cancelled but are still served.
         paid_until (str): The column of the dates on which their service ends.
-        cause (str): The column that says why a row ended.
+        cause (str): The column that says why a row ended. Each common cause gets a risk.
         not_churn (list[str]): Causes, such as a pause, after which the customer is still active.
         periods (dict): For a row for each customer and month: `time`, and `amount` or a flag.
         where (str): A SQL condition that rows must meet.
@@ -129,10 +130,9 @@ def fit(
         settings,
         lambda _, training: run_to_end(training, callbacks),
         earlier.to_keras() if earlier else None,
+        side_by_side=not callbacks,
     )
-    predictors = [
-        SavedModelPredictor(build_scorer(f.fit.network, f.manifest), f.manifest) for f in fits
-    ]
+    predictors = [OnnxPredictor(to_onnx(f.fit.network, f.manifest), f.manifest) for f in fits]
     tested, final, manifest = predictors[0], predictors[-1], fits[-1].manifest
 
     def sample(split: SplitName) -> Observations | None:
@@ -140,7 +140,9 @@ def fit(
 
     drift_reference = drift_reference_for(final, tested, summary, sample, manifest.horizons[0])
     manifest = manifest.model_copy(update={"baseline": drift_reference})
-    return Model(final.with_manifest(manifest), keras_file_of(fits[-1].fit.network, manifest))
+    return Model(
+        final.with_manifest(manifest), {KERAS_MODEL: keras_file_of(fits[-1].fit.network, manifest)}
+    )
 
 
 def _split_events(

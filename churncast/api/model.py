@@ -1,20 +1,26 @@
 """`Model`, a trained model that predicts on tables in memory, and `load`, which opens one."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from churncast.api.frames import attributes_of, event_parts
 from churncast.evaluation.importance import permutation_importance
 from churncore.arrays import Floats
-from churncore.artifacts.manifest import KERAS_MODEL, Manifest, model_at
-from churncore.config import Columns
+from churncore.artifacts.manifest import (
+    KERAS_MODEL,
+    MODEL_FORMAT,
+    ONNX_MODEL,
+    SAVED_MODEL,
+    Manifest,
+    model_at,
+)
+from churncore.artifacts.model_folder import read_saved_model, write_model
 from churncore.config.loading import validated
 from churncore.config.request import Request
 from churncore.console import note
@@ -23,20 +29,22 @@ from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Input, Source, check_event_names
 from churncore.io import storage
 from churncore.io.frames import as_part, to_frame_like
-from churncore.io.tables.join import Lookup, joined
+from churncore.io.tables.join import joined
 from churncore.io.tables.parts import Part
 from churncore.outcomes.weights import copied
 from churncore.parsing.numbers import is_numeric
 from churncore.survival.curves import Curves, Remaining
+from churncore.survival.incidence import churn_by_cause
 from churncore.survival.predictor import curves_of
 from serving.in_memory import predict_table
 from serving.input_checks import check_inputs, describe
 from serving.inputs.feature_rows import read_feature_rows
 from serving.inputs.observations import observe_table
-from serving.models.saved_model import SavedModelPredictor, load_saved
-from trainer.export import export
-from trainer.models.files import from_bytes, no_keras_model
-from trainer.models.hazard import HazardModel
+from serving.models.loading import load_predictor
+from serving.models.onnx_predictor import OnnxPredictor
+
+if TYPE_CHECKING:
+    from trainer.models.hazard import HazardModel
 
 Path = str | os.PathLike[str]
 
@@ -49,24 +57,12 @@ class Model:
     trained on a transaction log takes a log instead, and gives a row for each active customer.
     """
 
-    _predictor: SavedModelPredictor
-    _keras_file: bytes | None
+    _predictor: OnnxPredictor
+    _files: dict[str, bytes]
+    """The folder's other networks, by path. A model that was just fitted has no SavedModel yet."""
 
     def __repr__(self) -> str:
         return f"Model(features={self.features}, buckets={self.manifest.buckets})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the model folder's files, since TensorFlow's functions cannot be pickled."""
-        with tempfile.TemporaryDirectory() as folder:
-            self.save(folder)
-            names = storage.files_in(folder)
-            return _unpacked, ({n: storage.read_bytes(storage.join(folder, n)) for n in names},)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
-        """Copy the manifest and share the network, which never changes once it is trained."""
-        return replace(
-            self, _predictor=self._predictor.with_manifest(deepcopy(self.manifest, memo))
-        )
 
     @property
     def manifest(self) -> Manifest:
@@ -78,7 +74,12 @@ class Model:
         """The names of the columns that the model uses as features."""
         return [feature.name for feature in self.manifest.table.features]
 
-    def to_keras(self) -> HazardModel:
+    @property
+    def causes(self) -> list[str]:
+        """The causes of leaving that each get a risk. It is empty unless there are several."""
+        return list(self.manifest.table.causes)
+
+    def to_keras(self) -> "HazardModel":
         """Return a copy of the network as a Keras model.
 
         It is the model that `save` writes as `model.keras`. Changing it does not change this one.
@@ -97,9 +98,11 @@ class Model:
             >>> model.to_keras().members
             1
         """
-        if self._keras_file is None:
+        from trainer.models.files import from_bytes, no_keras_model
+
+        if KERAS_MODEL not in self._files:
             raise no_keras_model("This model")
-        return from_bytes(self._keras_file)
+        return from_bytes(self._files[KERAS_MODEL])
 
     def predict(
         self,
@@ -191,11 +194,49 @@ class Model:
             >>> model.survival(table[:5], [30, 365]).shape
             (5, 2)
         """
-        at = np.atleast_1d(np.asarray(times, float))
-        if at.ndim != 1 or not len(at) or not (np.isfinite(at) & (at >= 0)).all():
-            raise ChurncastError("times must be a list of numbers, each 0 or more.")
-        curves = self._curves(frame, customers, events)
+        at, curves = _checked_times(times), self._curves(frame, customers, events)
         return np.stack([curves.survival(time) for time in at], axis=1)
+
+    def cumulative_incidence(
+        self,
+        frame: Any,
+        times: ArrayLike,
+        customers: Any = None,
+        events: Mapping[str, Any] | None = None,
+    ) -> dict[str, Floats]:
+        """Compute each customer's probability of having left for each cause by each of `times`.
+
+        Time runs from the customer's start. The causes add up to 1 less `survival`.
+
+        Args:
+            frame: A table with the model's features. Outcome columns are not needed.
+            times: The times, each 0 or more, in the model's unit.
+            customers: The table of attributes, if the model was trained with one.
+            events: Its tables of events, by name, if it was trained with any.
+
+        Returns:
+            For each of `causes`: probabilities, shape (rows, times), with the rows of `predict`.
+
+        Raises:
+            ChurncastError: The model has no causes, or `times` is wrong.
+
+        Example:
+            >>> import churncast, pandas as pd
+            >>> table = pd.read_csv("configs/data/durations.csv")
+            >>> table["why"] = (table.index % 3 == 0).choose(["cancelled", "unpaid"])
+            >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
+            >>> roles = {"duration": "tenure", "event": "churned", "cause": "why"}
+            >>> model = churncast.fit(table, **roles, **quick)
+            >>> model.cumulative_incidence(table[:5], [30, 365])["unpaid"].shape
+            (5, 2)
+        """
+        if not self.causes:
+            raise ChurncastError(
+                "This model has no causes. Train it with a `cause` column that has several."
+            )
+        at, curves = _checked_times(times), self._curves(frame, customers, events)
+        risks = churn_by_cause(Remaining.after(curves, np.zeros(len(curves))), at.tolist())
+        return dict(zip(self.causes, risks.transpose(1, 2, 0), strict=True))
 
     def risk(
         self, frame: Any, customers: Any = None, events: Mapping[str, Any] | None = None
@@ -334,7 +375,13 @@ class Model:
             >>> churncast.load("runs/saved").features == model.features
             True
         """
-        export(self._predictor.scorer, self.manifest, self._keras_file, os.fspath(path))
+        files = self._files | {ONNX_MODEL: self._predictor.network}
+        if not any(name.startswith(SAVED_MODEL) for name in files):
+            from trainer.export import to_saved_model
+
+            files |= to_saved_model(self.to_keras(), self.manifest)
+        manifest = self.manifest.model_copy(update={"format_version": MODEL_FORMAT})
+        write_model(os.fspath(path), files, manifest)
 
     def _input(
         self,
@@ -395,37 +442,14 @@ def load(path: Path) -> Model:
         True
     """
     folder, manifest = model_at(os.fspath(path))
-    predictor = SavedModelPredictor(load_saved(folder, manifest.network), manifest)
-    keras_path = storage.join(folder, KERAS_MODEL)
-    return Model(predictor, storage.read_bytes(keras_path) if storage.is_file(keras_path) else None)
+    predictor, files = load_predictor(folder, manifest), read_saved_model(folder)
+    if storage.is_file(keras_path := storage.join(folder, KERAS_MODEL)):
+        files[KERAS_MODEL] = storage.read_bytes(keras_path)
+    return Model(predictor, files)
 
 
-def _unpacked(files: dict[str, bytes]) -> Model:
-    """Rebuild a pickled model from its folder's files, given as contents by name."""
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            with storage.create(storage.join(folder, name)) as file:
-                file.write(content)
-        return load(folder)
-
-
-def attributes_of(customers: Any, columns: Columns) -> Lookup | None:
-    """Wrap the `customers=` table for a join on the id column. Returns None if none was given."""
-    if customers is None:
-        return None
-    if columns.id is None:
-        raise ChurncastError("customers= is joined by the id column, so name it with id= in fit.")
-    return Lookup([replace(as_part(customers), file="customers")], columns.id)
-
-
-def event_parts(events: Mapping[str, Any]) -> dict[str, list[Part]]:
-    """Wrap the `events=` tables, each of which may also be given as `fit` takes it."""
-    frames = {
-        name: given["source"]
-        if isinstance(given, dict) and "time" in given and "source" in given
-        else given
-        for name, given in events.items()
-    }
-    return {
-        name: [replace(as_part(frame), file=f"events[{name!r}]")] for name, frame in frames.items()
-    }
+def _checked_times(times: ArrayLike) -> Floats:
+    at = np.atleast_1d(np.asarray(times, float))
+    if at.ndim != 1 or not len(at) or not (np.isfinite(at) & (at >= 0)).all():
+        raise ChurncastError("times must be a list of numbers, each 0 or more.")
+    return at

@@ -12,9 +12,9 @@ from churncore.artifacts.manifest import Summary
 from churncore.config import Learning
 from churncore.outcomes.observations import Observations
 from churncore.survival.predictor import curves_of
-from serving.models.saved_model import SavedModelPredictor
+from serving.models.onnx_predictor import OnnxPredictor
 from trainer.data.dataset import from_observations
-from trainer.export import build_scorer
+from trainer.export import to_onnx
 from trainer.loop.callbacks import run_to_end
 from trainer.stages import train_in_stages
 
@@ -33,8 +33,8 @@ class Contenders:
             learning,
             lambda _, fit: run_to_end(fit),
         )
-        scorer = build_scorer(trained.fit.network, trained.manifest)
-        self._predictor = SavedModelPredictor(scorer, trained.manifest)
+        network = to_onnx(trained.fit.network, trained.manifest)
+        self._predictor = OnnxPredictor(network, trained.manifest)
         self._known, self._manifest = undo_outcome_sampling(known, manifest), manifest
         self._cohort = Cohort.of(self._known, manifest.table)
         self._baselines = Baselines(self._known, manifest)

@@ -212,6 +212,16 @@ def decide(path: ConfigPath, overrides: Overrides = None) -> None:
 
 
 @app.command()
+def forecast(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Forecast customers and revenue by month, and each customer's value."""
+    config = load_config(path, overrides or ())
+    from churncast.cli import printing
+    from churncast.jobs.forecast import forecast
+
+    print(printing.forecast_text(forecast(config)))
+
+
+@app.command()
 def promotions(path: ConfigPath, overrides: Overrides = None) -> None:
     """Read an experiment out, and rank customers by what an offer earns on them."""
     config = load_settings(PromotionJob, path, overrides or ())

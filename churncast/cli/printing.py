@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from churncast.evaluation.model_scores import Metrics
     from churncast.jobs.backtest import BacktestResult
     from churncast.jobs.decide import DecisionResult
+    from churncast.jobs.forecast import ForecastResult
     from churncast.jobs.run import Run
     from churncast.jobs.tune import TuningResult
     from churncast.jobs.windows import WindowChoice
@@ -101,7 +102,23 @@ def metrics_text(metrics: Metrics) -> str:
     baselines = next((list(ranking.rivals) for ranking in metrics.ranking.values()), [])
     important = [[printable(name), f"{rise:.4f}"] for name, rise in metrics.importance.items()]
     head = ["Most important features", "rise in loss when shuffled"]
-    tables = rows, [["ROC-AUC", "model", *baselines, ""], *ranked], [head, *important[:_SHOWN]]
+    causes = [["By cause", "predicted", "observed", "ROC-AUC"]]
+    for horizon, by_cause in metrics.causes.items():
+        for cause, one in by_cause.items():
+            shares = (f"{share:.1%}" for share in (one.predicted, one.observed.value))
+            causes.append(
+                [
+                    f"churn_{horizon}_{cause}",
+                    *shares,
+                    figure(one.roc_auc.value if one.roc_auc else None),
+                ]
+            )
+    tables = (
+        rows,
+        [["ROC-AUC", "model", *baselines, ""], *ranked],
+        causes,
+        [head, *important[:_SHOWN]],
+    )
     return "\n\n".join(table_text(table) for table in tables if len(table) > 1)
 
 
@@ -184,6 +201,26 @@ def _holdout_text(plan: ContactPlan) -> str:
         f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them.\n"
         f"That forgoes a net gain of {figure(plan.holdout_gain, 'money')}, and {power}."
     )
+
+
+def forecast_text(result: ForecastResult) -> str:
+    """Format the forecast by month, or a log's totals, and the paths of the files."""
+    figures, rows = result.figures, []
+    if monthly := figures.monthly:
+        bands = {name: band for name, band in monthly.total if band}
+        rows = [["month", *(text for name in bands for text in (name, "90% band"))]]
+        for month in range(len(monthly.extrapolated)):
+            row = [str(monthly.dates[month] if monthly.dates else month)]
+            for band in bands.values():
+                limits = f"{band.low[month]:,.0f} to {band.high[month]:,.0f}" if month else ""
+                row += [f"{band.mean[month]:,.0f}", limits]
+            rows.append(row)
+    else:
+        totals = figures.value.customers, figures.value.purchases, figures.value.value
+        rows = [["", "customers", "purchases", "spend"]]
+        rows.append([f"Next {figures.value_months} months", *(figure(n, ",.0f") for n in totals)])
+    paths = [*result.paths.values(), *filter(None, [result.report])]
+    return "\n".join([table_text(rows), "", *paths])
 
 
 def backtest_text(result: BacktestResult) -> str:

@@ -17,9 +17,9 @@ from churncore.io import storage
 from churncore.io.atomic import write_atomically
 from churncore.io.tables.parts import whole_table
 from churncore.io.tables.reading import open_source
+from churncore.io.tables.writing import without_formula_escapes
 from churncore.outcomes.schema import Stored
 from churncore.parsing.ids import id_text, loose_id_text
-from churncore.parsing.text import as_text
 from churncore.splits.id_hashing import hash_ids
 
 _FILE, _FORMAT = "holdouts.json", 1
@@ -94,8 +94,7 @@ def _recovered(path: str, campaign: str, seeds: Iterable[int]) -> Holdout | None
     if not parts[0].find(ACTION) or not any(parts[0].read(names)):
         return None
     cells = whole_table(parts, names)
-    written, held = as_text(cells[0]), np.asarray(pc.equal(cells[ACTION], HOLDOUT))
-    written = pc.replace_substring_regex(written, r"^'([-+=@])", r"\1")
+    written, held = without_formula_escapes(cells[0]), np.asarray(pc.equal(cells[ACTION], HOLDOUT))
     ids = id_text(written)
     for seed in seeds:
         drawn = _draws(written, campaign, seed)

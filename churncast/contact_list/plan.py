@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from churncast.contact_list.by_cause import for_each_cause
 from churncast.contact_list.changes import EarlierScores, ListChanges, change_columns
 from churncast.contact_list.constraints import cap_limit, effects_of, least_risk
 from churncast.contact_list.customer_value import period_of, value_meaning
@@ -46,7 +47,7 @@ class ContactPlan(Stored):
     as_of: date | None
     horizon: float
     save_rate: Number
-    """The assumed save rate or, with `effects`, the one that they imply for the contacted."""
+    """The assumed save rate, or the one that `effects` or rates by cause give the contacted."""
     mean_value: Number
     """The mean customer value, weighted by churn risk."""
     mean_cost: Number
@@ -118,6 +119,7 @@ class Selection:
                 "rank": first + 1 + np.arange(len(rows)),
                 ACTION: pa.array([CONTACT, HOLDOUT]).take(self.held[rows].astype(np.int8)),
                 f"churn_{self.plan.horizon:g}": prospects.risk[rows].astype(np.float32),
+                **prospects.cause_columns(self.plan.horizon, rows),
                 "value": prospects.value[rows].astype(np.float32),
                 "cost": prospects.cost[rows],
                 "expected_gain": self.gain[rows].astype(np.float32),
@@ -182,6 +184,9 @@ def prospect_extract(config: Config, manifest: Manifest) -> ProspectExtract:
     if isinstance(decision.value, Lifetime):
         period_of(decision.value, manifest.table)
     topics_of(manifest.table, decision.actionable)  # An unknown name is refused before any scoring.
+    for key in ("save_rate", "cost"):
+        if isinstance(setting := getattr(decision, key), dict):
+            for_each_cause(setting, manifest.table.causes, key)
     mixed = [feature.name for feature in choose_segments(manifest, {}, config.segments)]
     segments = list(dict.fromkeys([*decision.caps, *mixed]))
     return ProspectExtract(decision, segments, manifest.model_copy(update={"horizons": [horizon]}))
@@ -207,7 +212,7 @@ def choose_customers(
     saves = (
         effects_of(decision.effects, prospects.customers, manifest.table, horizon, project)
         if decision.effects
-        else risk * (decision.save_rate or 0)
+        else prospects.saves(decision.save_rate or 0)
     )
     if decision.effects and is_promotion_model(decision.effects):
         # The experiment held only risky customers, so its effects can exceed a safe one's risk.
@@ -242,7 +247,8 @@ def choose_customers(
     contacted = np.zeros(len(ids), bool)
     contacted[chosen] = ~held[chosen]
     rates, value = np.nan_to_num(ratio(saves, risk)), prospects.value
-    rate = decision.save_rate or float(ratio(saves[contacted].sum(), risk[contacted].sum()))
+    implied = float(ratio(saves[contacted].sum(), risk[contacted].sum()))
+    rate = decision.save_rate if isinstance(decision.save_rate, float) else implied
     dropped_off, changes = None, None
     if earlier := EarlierScores.within(config.output, prospects, horizon):
         listed = np.isin(np.arange(len(ids)), chosen)

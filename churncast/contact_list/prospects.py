@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from churncast.contact_list.by_cause import for_each_cause
 from churncast.contact_list.customer_value import discounted_periods
 from churncast.contact_list.suppression import refuse_rounded_ids
 from churncast.scaffold.guess_columns import end_date_columns
-from churncore.arrays import Floats
+from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
-from churncore.artifacts.totals import Totals, customer_risks, risk_at, totals_of
+from churncore.artifacts.totals import Totals, cause_risks_at, customer_risks, risk_at, totals_of
 from churncore.config import DecimalMark, Decision, Lifetime
 from churncore.console import note
 from churncore.errors import ChurncastError, suggestion
@@ -28,11 +30,11 @@ from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import as_category
 from churncore.survival.predictor import Predictor
 from serving.inputs.observations import over_rows
-from serving.predictions import Scored, ScoringLog, merge_scoring_logs, score_rows
+from serving.predictions import Scored, ScoringLog, score_rows
 
 # These added columns cannot clash with a feature, since no feature's key starts with an underscore.
-_IS_SCORED, _PERIODS, _SEGMENT, _PRICE = "_is_scored", "_periods", "_segment {}", "_price {}"
-_AS_OF = b"as_of"
+_PERIODS, _SEGMENT, _PRICE = "_periods", "_segment {}", "_price {}"
+_AS_OF, _HAS_LEAVERS = b"as_of", b"has_leavers"
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,28 @@ class Prospects:
     customers: Observations
     as_of: date | None
     risk: Floats
+    cause_risks: dict[str, Floats]
+    """The parts of `risk` that are due to each of the model's causes, if it has any."""
     value: Floats
     cost: Floats
+    """With a cost for each cause, that of the customer's likeliest."""
     outlook: Totals
     """The expected leavers and their value, summed over these customers."""
+
+    def saves(self, save_rate: float | dict[str, float]) -> Floats:
+        """The probability that a contact keeps each customer, who would otherwise have left."""
+        if not isinstance(save_rate, dict):
+            return self.risk * save_rate
+        rates = for_each_cause(save_rate, list(self.cause_risks), "save_rate")
+        return np.asarray(np.array(rates) @ list(self.cause_risks.values()))
+
+    def cause_columns(self, horizon: float, rows: Ints) -> dict[str, Any]:
+        """Some customers' `likely_cause` and their risk by cause, if the model has causes."""
+        if not self.cause_risks:
+            return {}
+        risks = {f"churn_{horizon:g}_{name}": risk[rows] for name, risk in self.cause_risks.items()}
+        likeliest = np.argmax(list(risks.values()), axis=0)
+        return {"likely_cause": pa.array(list(self.cause_risks)).take(likeliest), **risks}
 
     def segment(self, name: str) -> pa.DictionaryArray:
         """Each customer's value in a column that is among `ProspectExtract.segments`."""
@@ -71,18 +91,14 @@ class ProspectExtract:
 
     def columns(self, table: Input) -> list[str]:
         """Check the input's columns, and name those that the decision needs besides the model's."""
-        _require_outcomes(table)
+        require_outcomes(table)
         named = [*self.decision.columns, *self.segments]
         for name in named:
             table.first_part.require(name)
         return named
 
     def of(self, rows: Rows, scored: Scored) -> pa.RecordBatch:
-        """Add the risks, segments and price columns to a scored batch.
-
-        Inactive rows are kept, since a row that ends a customer's history rules out their earlier
-        rows.
-        """
+        """Return a scored batch's active customers, with their risks, segments and prices."""
         decision, schema, is_active = self.decision, scored.schema, scored.is_active
         if decision.suppress and schema.columns.id:
             refuse_rounded_ids(rows.cells[schema.columns.id], rows.file)
@@ -93,21 +109,25 @@ class ProspectExtract:
                 scored.active_curves, active, decision.value, self.manifest
             )
             risks = risks.append_column(_PERIODS, pa.array(periods))
-        places = pa.array(np.cumsum(is_active) - 1, mask=~is_active)
-        added = {name: risks[name].take(places) for name in risks.schema.names}
-        added |= {ID: id_text(scored.observations.batch[ID]), _IS_SCORED: is_active}
-        added |= {_SEGMENT.format(name): as_category(rows.cells[name]) for name in self.segments}
-        added |= {_PRICE.format(name): rows.cells[name] for name in decision.columns}
-        batch = scored.observations.replaced(**added).batch
-        return batch.replace_schema_metadata({_AS_OF: str(schema.as_of or "")})
+        added = {name: risks[name] for name in risks.schema.names} | {ID: id_text(active.batch[ID])}
+        cells = {
+            name: rows.cells[name].filter(is_active) for name in (*self.segments, *decision.columns)
+        }
+        added |= {_SEGMENT.format(name): as_category(cells[name]) for name in self.segments}
+        added |= {_PRICE.format(name): cells[name] for name in decision.columns}
+        facts = {
+            _AS_OF: str(schema.as_of or ""),
+            _HAS_LEAVERS: "yes" if scored.observations.event.any() else "",
+        }
+        return active.replaced(**added).batch.replace_schema_metadata(facts)
 
     def gathered(
-        self, batches: Sequence[pa.RecordBatch], source: Part, decimal: DecimalMark | None
+        self, batches: list[pa.RecordBatch], source: Part, decimal: DecimalMark | None
     ) -> Prospects:
         """Combine the batches from `of` into prospects, with one row per active customer.
 
         Args:
-            batches: The results of `of` for the whole input.
+            batches: The results of `of` for the whole input. The list is emptied, to save memory.
             source: The input's first part, for its name and columns.
             decimal: The decimal mark of the price columns, or None to detect it.
 
@@ -115,23 +135,33 @@ class ProspectExtract:
             ChurncastError: No active customer can be scored, or the end dates seem to be in the
                 wrong column.
         """
-        everyone = Observations(concatenate_cells(batches))
-        customers = everyone.where(np.asarray(everyone.batch[_IS_SCORED]))
+        facts = [batch.schema.metadata for batch in batches]
+        customers = Observations(_moved_into_one(batches))
         if not customers:
             raise ChurncastError(f"{source.file} has no active customer that can be scored.")
-        if not everyone.event.any():
+        if not any(own[_HAS_LEAVERS] for own in facts):
             _refuse_ends_elsewhere(source, self.manifest.table)
         prices = self._prices(customers, source, decimal)
         value = prices.product(self.decision.worth)
         if isinstance(self.decision.value, Lifetime):
             value *= customers.column(_PERIODS)
-        as_of = batches[0].schema.metadata[_AS_OF].decode()
+        as_of = facts[0][_AS_OF].decode()
+        horizon, causes = self.manifest.horizons[0], self.manifest.table.causes
+        cause_risks = cause_risks_at(customers.batch, horizon, causes)
+        if isinstance(self.decision.cost, dict):
+            costs = [
+                prices.product(one) for one in for_each_cause(self.decision.cost, causes, "cost")
+            ]
+            cost = np.choose(np.argmax(list(cause_risks.values()), axis=0), costs)
+        else:
+            cost = prices.product(self.decision.cost)
         return Prospects(
             customers,
             as_of=date.fromisoformat(as_of) if as_of else None,
-            risk=risk_at(customers.batch, self.manifest.horizons[0]),
+            risk=risk_at(customers.batch, horizon),
+            cause_risks=cause_risks,
             value=value,
-            cost=prices.product(self.decision.cost),
+            cost=cost,
             outlook=totals_of(customers.batch, self.manifest, np.nan_to_num(value)),
         )
 
@@ -149,6 +179,13 @@ class ProspectExtract:
         )
 
 
+def _moved_into_one(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Concatenate batches a column at a time, letting go of each column once it is copied."""
+    pieces = {name: [batch.select([name]) for batch in batches] for name in batches[0].schema.names}
+    batches.clear()
+    return pa.record_batch({name: concatenate_cells(pieces.pop(name))[0] for name in list(pieces)})
+
+
 def read_prospects(table: Input, predictor: Predictor, extract: ProspectExtract) -> Prospects:
     """Score an input's active customers in this process, and note the rows that were rejected."""
 
@@ -156,16 +193,19 @@ def read_prospects(table: Input, predictor: Predictor, extract: ProspectExtract)
         scored, rejected = score_rows(rows, table, predictor, active_only=True)
         return extract.of(rows, scored), rejected
 
-    results = list(over_rows(table, read, extract.columns(table)))
-    if not results:
+    batches, scoring_log = [], ScoringLog()
+    for batch, batch_log in over_rows(table, read, extract.columns(table)):
+        batches.append(batch)
+        scoring_log += batch_log
+    if not batches:
         raise ChurncastError(f"{table.first_part.file} has no rows.")
-    if (rejected := merge_scoring_logs(log for _, log in results).unscored).examples:
+    if (rejected := scoring_log.unscored).examples:
         head = "Some rows cannot be scored, and are not contacted."
         note("\n".join([head, *rejected.explained()]))
-    return extract.gathered([batch for batch, _ in results], table.first_part, table.decimal)
+    return extract.gathered(batches, table.first_part, table.decimal)
 
 
-def _require_outcomes(table: Input) -> None:
+def require_outcomes(table: Input) -> None:
     """Raise unless the input has the id and outcome columns, which tell who is still a customer."""
     part = table.first_part
     needed = [*prediction_roles(table.schema).items()]
@@ -174,7 +214,7 @@ def _require_outcomes(table: Input) -> None:
         if not all(other.find(name) for other in table.parts):
             raise ChurncastError(
                 f"{part.file} has no column {name!r}, which was the {role} column in training. "
-                "Without it the list could hold the wrong customers, such as those who have left. "
+                "Without it the result could hold the wrong customers, such as past leavers. "
                 f"Add it, or give it that name. {suggestion(name, part.schema.names)}"
             )
 

@@ -1,11 +1,7 @@
 """`churncast compare`: a paired comparison of two models on the same labelled examples."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from dataclasses import replace
 
 from churncast.decisions.bootstrap import Estimate, estimate
 from churncast.decisions.calibration import brier_replicates
@@ -21,26 +17,21 @@ from churncast.decisions.ranking import (
 )
 from churncast.decisions.rules import Costs, gain_replicates
 from churncast.decisions.scores import Scores
-from churncast.evaluation.horizon_labels import MOST_MOMENTS, Cohort, HorizonLabels
+from churncast.evaluation.follow_up import after_training, follow
 from churncast.evaluation.horizon_scores import (
     FEWEST_OF_A_CLASS,
     can_be_judged,
     top_decile_threshold,
 )
-from churncast.opening import checked_horizon, opened
+from churncast.opening import checked_horizon
 from churncore.arrays import Floats
-from churncore.artifacts.manifest import Manifest, model_at
+from churncore.artifacts.manifest import model_at
 from churncore.config.request import Request
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.feature_sources.inputs import Source, check_event_names
 from churncore.io.tables.reading import open_source
-from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import Schema, Stored
-from churncore.outcomes.weights import copied
-from churncore.survival.curves import Curves
-from churncore.survival.predictor import Predictor, curves_of
-from serving.inputs.observations import observe_table
+from churncore.outcomes.schema import Stored
 from serving.models.loading import load_predictor
 
 
@@ -65,73 +56,6 @@ class Comparison(Stored):
     """The share of the champion's contacts that the challenger also makes."""
     layers: dict[str, dict[str, Paired]]
     """The metrics by group (ranking, calibration, decision, portfolio) and then by name."""
-
-
-@dataclass(frozen=True)
-class FollowUp:
-    """An input's usable rows with their outcomes, and one model's survival curves for them."""
-
-    customers: Observations
-    curves: Curves
-    schema: Schema
-    keys: pa.Array
-    """A key for each row that is the same whichever model read the input."""
-    manifest: Manifest
-
-    def cases(self, horizon: float) -> HorizonLabels:
-        """The labelled examples whose outcome at this horizon is known."""
-        return Cohort.of(self.customers, self.schema).cases(horizon)
-
-    def risk(self, examples: HorizonLabels) -> Floats:
-        """Each example's `churn_<h>`, as this model would have given it at that moment."""
-        return examples.risk(self.curves, self.manifest, self.schema.as_of)
-
-    def among(self, keys: pa.Array) -> "FollowUp":
-        """The rows that have these keys, in the order of the keys."""
-        rows = pc.index_in(keys, self.keys).drop_null().to_numpy()
-        return replace(
-            self,
-            customers=self.customers.take(rows),
-            curves=self.curves.take(rows),
-            keys=self.keys.take(rows),
-        )
-
-
-def follow(predictor: Predictor, source: Source, request: Request, horizon: float) -> FollowUp:
-    """Read an input with its outcomes, and predict a survival curve for each usable row.
-
-    For a transaction log, snapshots are taken at its end and at multiples of `horizon` before it.
-    """
-    back = [0, *(round(np.ceil(horizon)) * (1 + step) for step in range(MOST_MOMENTS))]
-    with opened(source, predictor.manifest.table, request, back, labelled=True) as table:
-        customers, reasons = observe_table(table, labelled=True)
-    usable = np.asarray(reasons.is_null())
-    customers, rows = copied(customers.where(usable), table.schema.copies)
-    keys = table.schema.feature_source.row_keys(customers, np.flatnonzero(usable)[rows])
-    return FollowUp(
-        customers, curves_of(predictor, customers), table.schema, keys, predictor.manifest
-    )
-
-
-def after_training(
-    examples: HorizonLabels, now: Schema, manifests: list[Manifest]
-) -> HorizonLabels:
-    """Keep the examples whose moment is no earlier than the as-of date of any of the models.
-
-    Args:
-        examples: The labelled examples of an input.
-        now: That input's schema, which has its as-of date.
-        manifests: The models' manifests.
-
-    Returns:
-        The examples that no model could have been trained on, or all of them if there are no dates.
-    """
-    trained = [manifest.table.as_of for manifest in manifests if manifest.table.as_of]
-    return (
-        examples.where(examples.ago <= now.time_between(max(trained), now.as_of))
-        if now.as_of and trained
-        else examples
-    )
 
 
 def compare(

@@ -16,7 +16,7 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Schema
-from churncore.survival.curves import Curves
+from churncore.survival.curves import Curves, Remaining
 from churncore.survival.looking_ahead import look_ahead
 
 MOST_MOMENTS = 6
@@ -62,11 +62,15 @@ class HorizonLabels:
             manifest: The model's manifest.
             as_of: The date that `ago` counts back from. Default: the end of the training outcomes.
         """
+        remaining = self.remaining(curves, manifest, as_of)
+        return manifest.table.churn.churn_within(remaining, self.horizon)
+
+    def remaining(self, curves: Curves, manifest: Manifest, as_of: date | None) -> Remaining:
+        """Each example's curve from its moment on. The arguments are those of `risk`."""
         schema, calendar, ago = manifest.table, manifest.calendar, self.ago
         if as_of and calendar and calendar.as_of:
             ago = ago - schema.time_between(calendar.as_of, as_of)
-        remaining = look_ahead(curves.take(self.rows), self.tenure, manifest, ago)
-        return schema.churn.churn_within(remaining, self.horizon)
+        return look_ahead(curves.take(self.rows), self.tenure, manifest, ago)
 
     def scored(self, score: Floats) -> Scores:
         """Pair these labels with a model's scores, shape (examples,), ready for the metrics."""

@@ -35,7 +35,7 @@ def permutation_importance(
     labels = sample.labels(grid)
 
     def loss(inputs: EncodedFeatures) -> float:
-        return float(negative_log_likelihoods(labels, predictor.log_survival(inputs).T).mean())
+        return float(negative_log_likelihoods(labels, predictor.curves(inputs).at_edges.T).mean())
 
     def shuffled_loss(feature: Feature) -> float:
         return loss(inputs.changed(predictor.manifest, feature, lambda column: column[donors]))

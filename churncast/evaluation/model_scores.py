@@ -13,6 +13,7 @@ from churncast.decisions.binning import Information, information_value
 from churncast.decisions.ranking import CAP
 from churncast.decisions.rules import Costs
 from churncast.evaluation.baselines import Baselines, clock_at, codes_among
+from churncast.evaluation.cause_scores import CauseScores, score_causes
 from churncast.evaluation.curve_scores import CurveScores, score_curves
 from churncast.evaluation.horizon_labels import Cohort, HorizonLabels
 from churncast.evaluation.horizon_scores import (
@@ -28,6 +29,7 @@ from churncast.evaluation.horizon_scores import (
 from churncast.evaluation.importance import permutation_importance
 from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
+from churncore.config.section import unless_unset
 from churncore.console import progress
 from churncore.errors import ChurncastError, suggestion
 from churncore.execution.parallel import ordered_map
@@ -56,6 +58,8 @@ class Metrics(CurveScores):
     ranking: dict[str, RankingScores]
     calibration: dict[str, CalibrationScores]
     decision: dict[str, DecisionScores]
+    causes: dict[str, dict[str, CauseScores]] = unless_unset({})
+    """By horizon and then by cause, if the model has causes."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class _ScoredSplit:
     """The test split's outcomes and predictions. Its features may be too large to hold."""
 
     cohort: Cohort
-    log_survival: Floats
+    curves: Curves
     baseline_inputs: Floats
     segments: Ints
 
@@ -111,7 +115,7 @@ def evaluate(
     segments = choose_segments(manifest, importance, questions.segments)
     baselines = Baselines(train, manifest)
     scored = _scored(predictor, test, baselines, segments)
-    curves = Curves.on_grid(manifest.intervals, scored.log_survival)
+    curves = scored.curves
     validation_cohort = Cohort.of(validation, schema) if validation else None
     validation_curves = curves_of(predictor, validation) if validation else curves
 
@@ -145,7 +149,7 @@ def evaluate(
         judged = zip(manifest.horizons, ordered_map(judge, manifest.horizons), strict=True)
         by_horizon = {f"{horizon:g}": scores for horizon, scores in judged if scores}
     return Metrics(
-        **dict(score_curves(scored.cohort, scored.log_survival, train, manifest)),
+        **dict(score_curves(scored.cohort, curves.at_edges, train, manifest)),
         model=manifest.identity,
         importance=importance,
         information_value=_information(
@@ -154,6 +158,11 @@ def evaluate(
         ranking={key: scores[0] for key, scores in by_horizon.items()},
         calibration={key: scores[1] for key, scores in by_horizon.items()},
         decision={key: scores[2] for key, scores in by_horizon.items() if scores[2]},
+        causes={
+            key: score_causes(scored.cohort, curves, manifest, horizon)
+            for horizon in manifest.horizons
+            if schema.causes and (key := f"{horizon:g}") in by_horizon
+        },
     )
 
 
@@ -202,7 +211,7 @@ def _scored(
 ) -> _ScoredSplit:
     """Predict each test batch, and keep only what the metrics need of it."""
 
-    def score(observations: Observations) -> tuple[Observations, Floats, Floats, Ints]:
+    def score(observations: Observations) -> tuple[Observations, Curves, Floats, Ints]:
         codes = [
             codes_among(observations.batch[feature.key], values)
             for feature, values in segments.items()
@@ -210,15 +219,15 @@ def _scored(
         advance(len(observations), "")
         return (
             observations.outcomes(ID),
-            predictor.log_survival(predictor.encode(observations)),
+            curves_of(predictor, observations),
             baselines.of_features(observations),
             np.array(codes, np.int8).reshape(len(segments), len(observations)),
         )
 
     with progress("Scoring the test split", None, "rows") as advance:
-        outcomes, logs, baseline_inputs, codes = zip(*ordered_map(score, test), strict=True)
+        outcomes, curves, baseline_inputs, codes = zip(*ordered_map(score, test), strict=True)
     cohort = Cohort.of(concatenate(list(outcomes)), predictor.manifest.table)
-    return _ScoredSplit(cohort, np.hstack(logs), np.vstack(baseline_inputs), np.hstack(codes))
+    return _ScoredSplit(cohort, Curves.joined(curves), np.vstack(baseline_inputs), np.hstack(codes))
 
 
 def _slicings(

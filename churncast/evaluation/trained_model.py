@@ -20,6 +20,7 @@ from churncore.outcomes.observations import Observations, concatenate
 from churncore.outcomes.schema import ID
 from churncore.splits.id_hashing import hash_ids
 from churncore.survival.predictor import Predictor
+from serving.inputs.record_files import read_records, sample_records
 from serving.models.loading import load_predictor
 
 _MOST_ROWS, _FEWEST_ROWS, _CELLS = 100_000, 20_000, 4_000_000
@@ -74,8 +75,6 @@ class TrainedModel:
 
     def batches(self, split: SplitName) -> Iterator[Observations]:
         """Yield a whole split in batches, thinned by `undo_outcome_sampling`."""
-        from serving.inputs.record_files import read_records
-
         missing = self.summary.splits[split].rows
         for observations in read_records(
             self.summary.paths(self.records, split), self.manifest.table
@@ -87,8 +86,6 @@ class TrainedModel:
 
     def sample(self, split: SplitName) -> Observations | None:
         """A sample of a split that fits in memory, with true outcome shares; None if empty."""
-        from serving.inputs.record_files import sample_records
-
         most = int(np.clip(_CELLS // max(len(self.summary.features), 1), _FEWEST_ROWS, _MOST_ROWS))
         pieces = sample_records(self.records, self.summary, split, most)
         return (

@@ -6,18 +6,14 @@ from churncast.contact_list.files import CURRENT_LIST, keep_unrecorded_list, pub
 from churncast.contact_list.plan import ContactPlan, choose_customers, prospect_extract
 from churncast.contact_list.prospects import read_prospects
 from churncast.contact_list.suppression import suppressed_ids
-from churncast.jobs.model_results import REPORT, write_report
-from churncast.jobs.stale_results import retire
-from churncast.opening import opened, request_for
-from churncore.artifacts.manifest import Folders, Summary, read_manifest, read_result
+from churncast.jobs.stale_results import renew_report
+from churncast.opening import opened, request_for, source_of
+from churncore.artifacts.manifest import Folders, read_manifest
 from churncore.config import Config
 from churncore.config.loading import Given, load_config
 from churncore.console import note
 from churncore.errors import ChurncastError
-from churncore.feature_sources.inputs import Source
-from churncore.io import storage
 from churncore.io.atomic import claim, locked
-from churncore.io.tables.reading import resolve_source
 from churncore.outcomes.schema import ID
 from serving.models.loading import load_predictor
 
@@ -83,13 +79,7 @@ def decide(config: Config | Given) -> DecisionResult:
         actions, *_ = [claim(config.output, name) for name in CURRENT_LIST]
         extract = prospect_extract(config, manifest)
         suppressed = suppressed_ids(config.decision, manifest.table.columns.id or ID, project)
-        source = Source.at(
-            resolve_source(config.data, project),
-            config.data.customers,
-            manifest.table,
-            project,
-            config.data.event_sources,
-        )
+        source = source_of(config, manifest.table)
         predictor = load_predictor(folder, extract.manifest)
         with opened(source, manifest.table, request_for(config)) as table:
             prospects = read_prospects(table, predictor, extract)
@@ -97,10 +87,5 @@ def decide(config: Config | Given) -> DecisionResult:
             note(text)
         choice = choose_customers(config, prospects, extract, suppressed)
         kept = publish_list(choice, predictor, config.output)
-        summary = read_result(Summary, storage.join(config.output, "data", "summary.json"))
-        if summary and summary.fingerprint() == manifest.trained_on:
-            report = write_report(config, summary, choice.plan)
-        else:  # The records are another model's, and the old report would contradict the list.
-            report = None
-            retire(config.output, [REPORT])
+        report = renew_report(config, manifest, choice.plan)
     return DecisionResult(choice.plan, actions, report, kept)

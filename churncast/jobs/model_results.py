@@ -5,6 +5,7 @@ from churncast.decisions.rules import Costs
 from churncast.evaluation.model_scores import METRICS, EvaluationSettings, Metrics
 from churncast.evaluation.model_scores import evaluate as evaluate_network
 from churncast.evaluation.trained_model import TrainedModel
+from churncast.forecasting.results import STORED, StoredForecast
 from churncast.monitoring.reference import drift_reference_for
 from churncore.artifacts.manifest import (
     MANIFEST,
@@ -93,12 +94,14 @@ def write_report(config: Config, summary: Summary, plan: ContactPlan | None) -> 
     _, manifest = model_at(config.output)
     metrics = read_result(Metrics, storage.join(config.output, METRICS))
     totals = plan.outlook if plan else read_result(Totals, storage.join(config.output, TOTALS_FILE))
+    forecast = read_result(StoredForecast, storage.join(config.output, STORED))
     results = churn.Results(
         summary,
         manifest,
         metrics if metrics and metrics.model == tested.identity else None,
         totals if totals and totals.model == manifest.identity else None,
         plan,
+        forecast if forecast and forecast.model == manifest.identity else None,
     )
     write_atomically(path := claim(config.output, REPORT), churn.page(results))
     return path

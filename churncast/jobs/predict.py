@@ -11,6 +11,7 @@ from churncore.execution.beam_options import Runner
 from churncore.io.atomic import atomic_write
 from churncore.io.tables.join import joined
 from churncore.io.tables.reading import open_attributes, open_source
+from serving.batch import pipeline as batch
 from serving.batch.destinations import Destination
 from serving.batch.job import PredictionJob
 
@@ -58,6 +59,5 @@ def predict(
 def run_prediction(job: PredictionJob, runner: Runner) -> None:
     """Run a batch prediction job, after checking that the runner's workers can reach its inputs."""
     runner.refuse_local(job.model, job.source, job.customers, *job.request.events.values())
-    from serving.batch import pipeline as batch
 
     batch.predict(job, runner)

@@ -12,6 +12,7 @@ from churncore.io import storage
 from churncore.io.atomic import is_claimed, locked
 from churncore.io.tables.reading import resolve_source
 from churncore.outcomes.kinds import seams_of
+from preprocessor import pipeline
 from preprocessor.profiling.scan import PreprocessingJob
 
 
@@ -22,7 +23,6 @@ def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None
     if runner.is_template:
         if config.data.source:  # A query would be run and billed.
             PreprocessingJob.configured(config.data.source, config)
-        from preprocessor import pipeline
 
         pipeline.stage(config, runner)
         return None
@@ -49,7 +49,6 @@ def write_records(source: str, config: Config, runner: Runner) -> Summary:
     if config.decision and seams_of(config.data.kind).feature_source.row_for_row:
         for name in config.decision.columns:
             job.first_part.require(name)
-    from preprocessor import pipeline
 
     pipeline.preprocess(job, config, runner)
     summary = read_summary(storage.join(config.output, "data"))

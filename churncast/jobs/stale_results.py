@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from churncast.contact_list.files import CURRENT_LIST, keep_unrecorded_list
+from churncast.contact_list.plan import ContactPlan
 from churncast.evaluation.model_scores import METRICS
-from churncast.jobs.model_results import REPORT
-from churncore.artifacts.manifest import MANIFEST, Folders, Manifest, read_result
+from churncast.forecasting.results import FORECAST_FILES
+from churncast.jobs.model_results import REPORT, write_report
+from churncore.artifacts.manifest import MANIFEST, SUMMARY, Folders, Manifest, Summary, read_result
 from churncore.artifacts.totals import TOTALS_FILE
 from churncore.config import Config
 from churncore.console import note
@@ -14,7 +16,7 @@ from churncore.io import storage
 from churncore.io.atomic import claim, is_claimed
 
 PREDICTIONS = "predictions.csv"
-OF_A_MODEL = (*CURRENT_LIST, METRICS, TOTALS_FILE, REPORT, PREDICTIONS)
+OF_A_MODEL = (*CURRENT_LIST, *FORECAST_FILES, METRICS, TOTALS_FILE, REPORT, PREDICTIONS)
 _PREVIOUS = "previous"
 
 
@@ -34,6 +36,15 @@ def _identity(output: str) -> str | None:
     """Return the identity of the model in an output folder, or None if it has no model."""
     manifest = read_result(Manifest, storage.join(Folders.within(output).model, MANIFEST))
     return manifest.identity if manifest else None
+
+
+def renew_report(config: Config, manifest: Manifest, plan: ContactPlan | None) -> str | None:
+    """Write the report again, or retire it if the folder's records are another model's."""
+    summary = read_result(Summary, storage.join(config.output, "data", SUMMARY))
+    if summary and summary.fingerprint() == manifest.trained_on:
+        return write_report(config, summary, plan)
+    retire(config.output, [REPORT])  # It would contradict the new results.
+    return None
 
 
 def retire(output: str, names: Iterable[str]) -> None:

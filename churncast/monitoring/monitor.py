@@ -1,29 +1,31 @@
 """`churncast monitor`: whether the features, scores or performance have changed since training."""
 
 import posixpath
+from functools import reduce
 
 import numpy as np
 
 from churncast.decisions.bootstrap import Estimate, estimate
 from churncast.decisions.calibration import calibration_of
 from churncast.decisions.ranking import area, replicates
-from churncast.evaluation.comparison import after_training, follow
+from churncast.evaluation.follow_up import after_training, follow
 from churncast.evaluation.horizon_scores import can_be_judged
 from churncast.monitoring.drift import shift_between
-from churncast.monitoring.reference import active_of, recounted, risk_of
+from churncast.monitoring.reference import active_of, added, recounted, risk_of
 from churncast.opening import opened
-from churncore.arrays import Number, ratio
+from churncore.arrays import Ints, Number, ratio
 from churncore.artifacts.drift_reference import DriftReference, Histogram
 from churncore.artifacts.manifest import model_at
 from churncore.config.request import Request
 from churncore.console import note
 from churncore.errors import ChurncastError
-from churncore.feature_sources.inputs import Source
-from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import Stored
+from churncore.feature_sources.inputs import Input, Source
+from churncore.io.tables.parts import Rows
+from churncore.outcomes.schema import Schema, Stored
 from churncore.outcomes.weights import copied
+from churncore.parsing.rejected_rows import RejectionCounts
 from churncore.survival.predictor import Predictor
-from serving.inputs.observations import observe_table
+from serving.inputs.observations import observe_rows, over_rows, report_rejections
 from serving.models.loading import load_predictor
 
 DRIFTED, WORSENED = 3, 4
@@ -104,18 +106,8 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
 
     predictor = load_predictor(folder, manifest)
     with opened(tables, schema, request) as table:
-        everyone, reasons = observe_table(table, labelled=False, with_excluded=False)
-    for text in table.notes:
-        note(text)
-    if (bad := len(reasons) - reasons.null_count) > schema.columns.max_bad_share * len(reasons):
-        raise ChurncastError(
-            f"{source}: {bad:,} of {len(reasons):,} rows cannot be read, so it cannot be judged."
-        )
-    usable = everyone.where(np.asarray(reasons.is_null()))
-    active = copied(active_of(usable, manifest), schema.copies)[0]
-    if not active:
-        raise ChurncastError(f"{source} has no active customer to compare with the baseline.")
-    result = drift_of(predictor, reference, active)
+        now_counted = _count_active(table, predictor, reference)
+    result = drift_of(schema, reference, now_counted)
     has_outcomes = all(map(table.first_part.find, schema.columns.outcome.columns.values()))
     then, now = schema.as_of, table.schema.as_of
     if not has_outcomes or (then and now and schema.time_between(then, now) < reference.horizon):
@@ -123,12 +115,36 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
     return result.model_copy(update=_performance_changes(predictor, reference, tables, request))
 
 
-def drift_of(
-    predictor: Predictor, reference: DriftReference, active: Observations
-) -> MonitoringResult:
+def _count_active(table: Input, predictor: Predictor, reference: DriftReference) -> DriftReference:
+    """Count an input's active customers into the reference's bins, a batch at a time."""
+    schema, file = table.schema, table.first_part.file
+
+    def count(rows: Rows) -> tuple[DriftReference, RejectionCounts, Ints]:
+        observations, rejected = observe_rows(rows, table, labelled=False)
+        active = active_of(observations.where(rejected.usable), predictor.manifest)
+        active = copied(active, schema.copies)[0]
+        counted = recounted(reference, active, risk_of(predictor, active, reference.horizon))
+        sizes = len(rows), (~rejected.excluded).sum(), rejected.usable.sum()
+        return counted, rejected.count(), np.array(sizes)
+
+    batches = list(over_rows(table, count))
+    read, judged, usable = sum((sizes for *_, sizes in batches), np.zeros(3, int))
+    report_rejections(sum((dropped for _, dropped, _ in batches), RejectionCounts()), read, file)
+    for text in table.notes:
+        note(text)
+    if (bad := judged - usable) > schema.columns.max_bad_share * judged:
+        raise ChurncastError(
+            f"{file}: {bad:,} of {judged:,} rows cannot be read, so it cannot be judged."
+        )
+    total = reduce(added, (counted for counted, *_ in batches))
+    if not sum(total.scores.counts):
+        raise ChurncastError(f"{file} has no active customer to compare with the baseline.")
+    return total
+
+
+def drift_of(schema: Schema, reference: DriftReference, now: DriftReference) -> MonitoringResult:
     """Run the checks that need no outcomes: feature drift, score drift and the action rate."""
-    schema = predictor.manifest.table
-    now = recounted(reference, active, risk_of(predictor, active, reference.horizon))
+    active = sum(now.scores.counts)
     level = _FALSE_ALARMS / (len(reference.features) + 2)
 
     def drift(before: Histogram, after: Histogram, can_alarm: bool = True) -> Drift:
@@ -145,11 +161,11 @@ def drift_of(
         for f in schema.features
     }
     usual, rate = (bins.counts[1] / sum(bins.counts) for bins in (reference.actions, now.actions))
-    margin = 1.96 * np.sqrt(rate * (1 - rate) / len(active))
+    margin = 1.96 * np.sqrt(rate * (1 - rate) / active)
     significant = drift(reference.actions, now.actions).p_value < level
     return MonitoringResult(
         horizon=reference.horizon,
-        active=len(active),
+        active=active,
         features=dict(sorted(features.items(), key=lambda pair: (not pair[1].alarm, -pair[1].psi))),
         scores=drift(reference.scores, now.scores),
         threshold=reference.actions.edges[0],

@@ -96,6 +96,20 @@ def recounted(reference: DriftReference, active: Observations, risk: Floats) -> 
     return reference.model_copy(update=counts)
 
 
+def added(first: DriftReference, second: DriftReference) -> DriftReference:
+    """The sum of two results of `recounted` for one reference."""
+
+    def both(one: Histogram, other: Histogram) -> Histogram:
+        return one.model_copy(update={"counts": np.add(one.counts, other.counts).tolist()})
+
+    counts = {
+        "features": {key: both(own, second.features[key]) for key, own in first.features.items()},
+        "scores": both(first.scores, second.scores),
+        "actions": both(first.actions, second.actions),
+    }
+    return first.model_copy(update=counts)
+
+
 def bins_for(feature: Feature, customers: Observations, statistics: Statistics) -> Histogram:
     """An empty histogram for a feature: a number's deciles, or a category's commonest values."""
     if feature.kind == "number":

@@ -38,9 +38,11 @@ def styled(axes: Axes, x: str, y: str, percent: str) -> Axes:
     return axes
 
 
-def legend(axes: Axes) -> None:
+def legend(axes: Axes, **options: Any) -> None:
     """Put the legend above the chart, where it hides no data."""
-    axes.legend(frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
+    axes.legend(
+        frameon=False, ncols=2, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, **options
+    )
 
 
 def literal(text: str) -> str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from churncast.report import charts
+from churncast.report.forecast import forecast_charts
 from churncast.report.pages import rendered
 from churncast.report.results import Results
 from churncast.report.sentences import sentences
@@ -25,6 +26,8 @@ def page(results: Results) -> str:
         "months": _months(results),
         "training": _training(results),
     }
+    if results.forecast and results.forecast.monthly:
+        drawn |= forecast_charts(results.forecast.monthly)
     pictures = {name: charts.as_address(axes) for name, axes in drawn.items() if axes}
     return rendered("churn.html", r=results, sentences=sentences(results), pictures=pictures)
 

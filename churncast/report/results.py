@@ -6,6 +6,7 @@ from functools import cached_property
 from churncast.contact_list.plan import ContactPlan
 from churncast.evaluation.horizon_scores import CalibrationScores, DecisionScores, RankingScores
 from churncast.evaluation.model_scores import Metrics
+from churncast.forecasting.results import StoredForecast
 from churncore.artifacts.manifest import Manifest, Summary
 from churncore.artifacts.totals import Totals
 from churncore.outcomes.definition import Wording
@@ -24,6 +25,7 @@ class Results:
         metrics: The test scores, or None if this model has not been evaluated.
         outlook: The totals of expected leavers, or None if it has not scored the active customers.
         plan: The contact plan, or None if `decide` has not run with this model.
+        forecast: The same for `forecast`.
     """
 
     summary: Summary
@@ -31,6 +33,7 @@ class Results:
     metrics: Metrics | None
     outlook: Totals | None
     plan: ContactPlan | None
+    forecast: StoredForecast | None = None
 
     @property
     def wording(self) -> Wording:

@@ -9,7 +9,7 @@ import json
 import math
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -28,10 +28,10 @@ from churncore.parsing.units import DAYS_IN, days_in
 from churncore.survival.recalibration import Recalibration
 from churncore.survival.renewal_cycle import RenewalCycle
 
-RECORDS_FORMAT = 3
-MODEL_FORMAT = 3
+RECORDS_FORMAT = 4
+MODEL_FORMAT = 4
 SUMMARY, MANIFEST, SAVED_MODEL = "summary.json", "manifest.json", "saved_model"
-KERAS_MODEL = "model.keras"
+KERAS_MODEL, ONNX_MODEL = "model.keras", "model.onnx"
 SET_ASIDE, CHURNED = "set_aside.csv", "churned.csv"
 TUNING_METRIC = "validation_loss"
 
@@ -84,6 +84,8 @@ class Manifest(Stored):
     """The correction of the hazards, if any. The SavedModel already applies it."""
     events: int | None = unless_unset()
     """How many events the data held, which bounds how small an effect can be told from noise."""
+    cause_events: list[int] = unless_unset([])
+    """About how many of them had each cause."""
     calendar: CalendarLevel | None = unless_unset()
     """The level of churn by calendar period, if known. The SavedModel does not apply it."""
     renewals: RenewalCycle | None = unless_unset()
@@ -94,6 +96,8 @@ class Manifest(Stored):
     """The drift reference that `churncast monitor` compares new customers with."""
     network: str | None = None
     """The SavedModel's checksum, which detects files mixed from two training runs."""
+    onnx: str | None = unless_unset()
+    """The same for `model.onnx`. A model from before format 4 has none."""
 
     @property
     def fitted_features(self) -> FittedFeatures:
@@ -306,15 +310,14 @@ def read_manifest(folder: str) -> Manifest:
     return read_stored(Manifest, storage.join(folder, MANIFEST), MODEL_FORMAT, cure)
 
 
-def network_checksum(saved_model: str) -> str:
-    """Return a checksum of the SavedModel in this folder.
+def network_checksum(read: Callable[[str], bytes]) -> str:
+    """Return a checksum of a SavedModel, given a function that reads its files by name.
 
     Only two small files are hashed, which themselves hold checksums of the graph and the weights.
     """
     digest = hashlib.sha256()
     for name in ("fingerprint.pb", "variables/variables.index"):
-        with storage.open_file(storage.join(saved_model, name)) as file:
-            digest.update(file.read())
+        digest.update(read(name))
     return digest.hexdigest()[:16]
 
 

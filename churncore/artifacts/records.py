@@ -3,11 +3,16 @@
 Preprocessing writes records, and training and prediction read them.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
+import google_crc32c
+import numpy as np
+
+from churncore.arrays import Ints
 from churncore.outcomes.schema import (
+    CAUSE,
     CENSOR_TIME,
     DURATION,
     ENTRY,
@@ -24,6 +29,8 @@ from churncore.outcomes.schema import (
 
 T = TypeVar("T")
 SUFFIX = ".tfrecord"
+BYTES_LIST, FLOAT_LIST, INT64_LIST = 1, 2, 3
+"""The numbers of the three fields of a `tf.train.Feature`."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +67,20 @@ def feature_fields(schema: Schema | FeatureSet) -> dict[str, Field]:
     return {f.key: Field("float32" if f.kind == "number" else "string") for f in schema.features}
 
 
+def cause_fields(schema: Schema) -> dict[str, Field]:
+    """Return the field of the cause, which only the records of a schema with causes have."""
+    return {CAUSE: Field("float32", float("nan"))} if schema.causes else {}
+
+
 def observation_fields(schema: Schema) -> dict[str, Field]:
     """Return every field that an observation is read back from. That leaves out the labels."""
     keys = (STANDING, UNTIL) if schema.snapshots else _SPELL_FIELDS if schema.joined else ()
-    return OUTCOME_FIELDS | {key: _SPELL_FIELDS[key] for key in keys} | feature_fields(schema)
+    return (
+        OUTCOME_FIELDS
+        | {key: _SPELL_FIELDS[key] for key in keys}
+        | cause_fields(schema)
+        | feature_fields(schema)
+    )
 
 
 def parsing_spec(fields: Mapping[str, Field], fixed_length: Callable[..., T]) -> dict[str, T]:
@@ -74,3 +91,13 @@ def parsing_spec(fields: Mapping[str, Field], fixed_length: Callable[..., T]) ->
         fixed_length: `tf.io.FixedLenFeature`, passed in since churncore does not import TensorFlow.
     """
     return {key: fixed_length(f.shape, f.dtype, f.default) for key, f in fields.items()}
+
+
+def crcs_of(values: Sequence[bytes]) -> Ints:
+    """Return the CRC-32C checksum of each value."""
+    return np.fromiter(map(google_crc32c.value, values), "<u4", len(values))
+
+
+def masked(crcs: Ints) -> Ints:
+    """Apply the TFRecord format's mask to CRC-32C checksums."""
+    return ((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)

@@ -64,7 +64,6 @@ def fit_calendar_level(
     return CalendarLevel(
         as_of=as_of,
         period=counts.period,
-        movement=estimate.movement,
         season=season,
         **{name: values.round(4).tolist() for name, values in series.items()},
     )

@@ -14,17 +14,6 @@ BAND_STARTS = (0, 1, 3, 6)
 _NEARLY_EQUAL = 1.02
 
 
-class Movement(Stored):
-    """How much the level has moved in the past, as standard deviations of its logarithm."""
-
-    lasting: float
-    """The change from one period to the next that carries over into later periods."""
-    passing: float
-    """A period's own deviation, beyond the chance of its count, which does not carry over."""
-    today: float
-    """The uncertainty of the latest period's level."""
-
-
 class CalendarLevel(Stored):
     """The factor by which everyone's hazard rate differed from its average, period by period.
 
@@ -41,7 +30,6 @@ class CalendarLevel(Stored):
     """The departures that the model expects in each period at a level of 1."""
     levels: list[float]
     """Each period's level, estimated from all periods."""
-    movement: Movement
     season: Season | None = None
     """The yearly wave, if the evidence favours one. `levels` include it, and `forecasts` do not."""
     forecasts: list[list[float]] = []

@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from churncore.arrays import Floats
-from churncore.calendar_time.level import BAND_STARTS, Movement
+from churncore.calendar_time.level import BAND_STARTS
 
 _LOG_LEVELS = np.linspace(-2.5, 2.5, 251)
 _NOISES = (0.02, 0.08, 0.2)  # A period's own deviation, as a share of its level.
@@ -59,7 +59,8 @@ class LevelEstimate:
     """The level ahead given the counts up to each period's end, shape (periods, bands)."""
     steady: float
     """The probability that the level never left 1."""
-    movement: Movement
+    belief: Floats
+    """The probability of each law and last level, shape (dynamics, noises, levels)."""
     evidence: float
     """The log probability of the counts, up to a constant that depends on them alone."""
 
@@ -94,21 +95,32 @@ def estimate_level(observed: Floats, expected: Floats) -> LevelEstimate:
     ahead = np.exp(kept[:, None, :] * _LOG_LEVELS[:, None])
     forecasts = np.einsum("pdl,dlb->pb", np.sum(filtered, axis=2), ahead)
     last = filtered[-1]
-    return LevelEstimate(
-        np.array(levels[::-1]), forecasts, float(last[0].sum()), _movement(last), evidence
-    )
+    return LevelEstimate(np.array(levels[::-1]), forecasts, float(last[0].sum()), last, evidence)
 
 
-def _movement(belief: Floats) -> Movement:
-    """Summarise the final belief, shape (dynamics, noises, levels), as standard deviations."""
-    steps = [each.step**2 + each.jumps * _LARGE**2 for each in _DYNAMICS]
-    today = belief.sum(axis=(0, 1))
-    variances = {
-        "lasting": belief.sum(axis=(1, 2)) @ steps,
-        "passing": belief.sum(axis=(0, 2)) @ np.square(_NOISES),
-        "today": today @ (_LOG_LEVELS - today @ _LOG_LEVELS) ** 2,
-    }
-    return Movement(**{name: round(math.sqrt(value), 4) for name, value in variances.items()})
+def future_levels(
+    belief: Floats, periods: int, draws: int, random: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Draw the levels of the coming periods, each path under a law drawn from the belief.
+
+    Returns:
+        The forecast level, shape (periods,), and the paths, shape (draws, periods).
+    """
+    picks = random.choice(belief.size, draws, p=belief.ravel() / belief.sum())
+    laws, noises, levels = np.unravel_index(picks, belief.shape)
+    persistence, step, jumps = np.array([(d.persistence, d.step, d.jumps) for d in _DYNAMICS]).T
+    level, paths = _LOG_LEVELS[levels], []
+    for _ in range(periods):
+        usual = persistence[laws] * level + step[laws] * random.normal(size=draws)
+        jumped = level + _LARGE * random.normal(size=draws)
+        level = np.where(random.random(draws) < jumps[laws], jumped, usual)
+        # A business that has always been steady has shown no sign of shocks either.
+        is_shock = (random.random(draws) < _SHOCKS) & (laws + noises > 0)
+        size = np.where(is_shock, _LARGE, np.take(_NOISES, noises)) ** -2.0
+        paths.append(np.exp(level) * random.gamma(size, 1 / size))
+    kept = persistence[:, None, None] ** np.arange(1, periods + 1)
+    forecast = np.einsum("dl,dlp->p", belief.sum(axis=1), np.exp(kept * _LOG_LEVELS[:, None]))
+    return forecast, np.transpose(paths)
 
 
 def _normal(means: Floats, deviation: float) -> Floats:

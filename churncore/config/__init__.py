@@ -10,6 +10,7 @@ from churncore.config.data import (
     Transactions,
 )
 from churncore.config.decision import Decision, Lifetime
+from churncore.config.forecast import Forecast, Scenario
 from churncore.config.job import Backtest, Cloud, Config, PromotionJob
 from churncore.config.learning import (
     CalibrationSettings,
@@ -34,6 +35,7 @@ __all__ = [
     "DecimalMark",
     "Decision",
     "Durations",
+    "Forecast",
     "Learning",
     "Lifetime",
     "ModelSettings",
@@ -41,6 +43,7 @@ __all__ = [
     "PromotionJob",
     "Promotions",
     "Range",
+    "Scenario",
     "Section",
     "Settings",
     "Split",

@@ -7,6 +7,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 from churncore.config.section import Product, Section, Share
 
 Amount = Annotated[float, Field(ge=0)]
+_Rate = Annotated[float, Field(gt=0, le=1)]
 Size = Annotated[int, Field(ge=0)]
 
 
@@ -24,9 +25,9 @@ class Lifetime(Section):
 
 
 def _form(value: Any) -> str:
-    """Tell pydantic which of its two forms the `value` setting is written in."""
+    """Tell pydantic which of its two forms a setting is written in."""
     # The brackets keep these tags out of error messages, which show only identifiers as keys.
-    return "(lifetime)" if isinstance(value, dict | Lifetime) else "(product)"
+    return "(mapping)" if isinstance(value, dict | Lifetime) else "(plain)"
 
 
 class Decision(Section):
@@ -37,14 +38,20 @@ class Decision(Section):
     horizon: Annotated[float, Field(gt=0)] | None = None
     """The time within which a contact prevents churn. Default: the first of `horizons`."""
     value: Annotated[
-        Annotated[Lifetime, Tag("(lifetime)")] | Annotated[Product, Tag("(product)")],
+        Annotated[Lifetime, Tag("(mapping)")] | Annotated[Product, Tag("(plain)")],
         Discriminator(_form),
     ]
     """What keeping a customer is worth: a number, a column, a product, or `{margin: , per: }`."""
-    cost: Product
-    """What a contact costs: a number, a column or a product."""
-    save_rate: Annotated[float, Field(gt=0, le=1)] | None = None
-    """The share of leavers whom a contact keeps. It is a guess until a holdout measures it."""
+    cost: Annotated[
+        Annotated[dict[str, Product], Tag("(mapping)")] | Annotated[Product, Tag("(plain)")],
+        Discriminator(_form),
+    ]
+    """What a contact costs: a number, a column or a product; or one for each cause."""
+    save_rate: Annotated[
+        Annotated[dict[str, Share], Tag("(mapping)")] | Annotated[_Rate | None, Tag("(plain)")],
+        Discriminator(_form),
+    ] = None
+    """The share of leavers whom a contact keeps, or one for each cause. A holdout measures it."""
     effects: str | None = None
     """In place of `save_rate`: a promotion model, or a table of each id's `effect` on staying."""
     budget: Amount | None = None
@@ -72,7 +79,12 @@ class Decision(Section):
     @property
     def columns(self) -> list[str]:
         """The numeric columns that `value` and `cost` refer to."""
-        return [factor for factor in (*self.worth, *self.cost) if isinstance(factor, str)]
+        return [factor for factor in (*self.worth, *self._cost_factors) if isinstance(factor, str)]
+
+    @property
+    def _cost_factors(self) -> list[float | str]:
+        products = self.cost.values() if isinstance(self.cost, dict) else [self.cost]
+        return [factor for product in products for factor in product]
 
     @model_validator(mode="after")
     def _has_one_effect(self) -> Self:
@@ -80,6 +92,6 @@ class Decision(Section):
             raise ValueError("give exactly one of `save_rate` (above 0, at most 1) and `effects`")
         if any(isinstance(factor, float) and factor <= 0 for factor in self.worth):
             raise ValueError("value must be above 0")
-        if any(isinstance(factor, float) and factor < 0 for factor in self.cost):
+        if any(isinstance(factor, float) and factor < 0 for factor in self._cost_factors):
             raise ValueError("cost must be 0 or more")
         return self

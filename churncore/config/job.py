@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from churncore.config.data import Data
 from churncore.config.decision import Decision
+from churncore.config.forecast import Forecast
 from churncore.config.learning import Settings, Tuning
 from churncore.config.promotions import Promotions
 from churncore.config.section import Count, Section
@@ -61,6 +62,7 @@ class Config(Settings):
     """Features that scores are broken down by. Default: the two most important short categories."""
     tuning: Tuning = Tuning()
     backtest: Backtest = Backtest()
+    forecast: Forecast = Forecast()
     cloud: Cloud = Cloud()
     beam: dict[str, Any] = {}
     """Beam's pipeline options, such as `runner`."""

@@ -91,7 +91,7 @@ def with_paths(section: M, change: Callable[[str], str]) -> M:
         elif isinstance(value, dict) and all(isinstance(one, BaseModel) for one in value.values()):
             changed[key] = {name: with_paths(one, change) for name, one in value.items()}
         elif key in getattr(section, "PATHS", ()) and isinstance(value, str) and "://" not in value:
-            changed[key] = change(value)
+            changed[key] = value if value in getattr(section, "NOT_PATHS", ()) else change(value)
     return section.model_copy(update=changed)
 
 

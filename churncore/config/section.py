@@ -55,6 +55,8 @@ class Section(BaseModel):
 
     PATHS: ClassVar[tuple[str, ...]] = ()
     """The keys that hold paths, which are resolved relative to the config file."""
+    NOT_PATHS: ClassVar[tuple[str, ...]] = ()
+    """The words that those keys may hold instead."""
 
     @model_validator(mode="before")
     @classmethod

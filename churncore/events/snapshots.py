@@ -27,8 +27,9 @@ OUTCOME = Durations(
 )
 """The outcome columns of a snapshot table, which make it a table of durations."""
 RECENCY, SPEND, PURCHASE_DAYS = "days_since_last", "recent_spend", "purchase_days_ever"
+FIRST_PURCHASE, SPEND_EVER = "days_since_first", "spend_ever"
 GROWING = (
-    *("days_since_first", "first_day", PURCHASE_DAYS, "spend_ever", "purchase_rate"),
+    *(FIRST_PURCHASE, "first_day", PURCHASE_DAYS, SPEND_EVER, "purchase_rate"),
     *("mean_gap", "longest_gap", "gap_variation", "purchase_days_a_month", "spend_a_month"),
     "purchase_days_fading_120d",
 )
@@ -95,7 +96,7 @@ def build_snapshots(
         }
         features = past.features(batch_latest, today)
         if events and log.snapshots:
-            start = today - np.asarray(features["days_since_first"])
+            start = today - np.asarray(features[FIRST_PURCHASE])
             moments = Snapshots(past.customers[batch_latest], today.astype(float), start)
             features |= events.features(moments, log.snapshots.windows)
         yield pa.record_batch(outcome | features)
@@ -182,7 +183,7 @@ class _Past:
         variance = ratio(gaps.total(self._squared_gaps), gaps.size) - mean_gap**2
         return {
             RECENCY: today - last,
-            "days_since_first": today - first,
+            FIRST_PURCHASE: today - first,
             PURCHASE_DAYS: ever.size,
             "purchase_rate": 30 * ever.size / (today - first + 30),
             "mean_gap": mean_gap,
@@ -206,7 +207,7 @@ class _Past:
             SPEND: np.maximum(spend - returned, 0),
             "mean_amount": spend / transactions,
             "last_day_spend": histories.spend[recent.end - 1],
-            "spend_ever": ever.total(histories.spend),
+            SPEND_EVER: ever.total(histories.spend),
             "spend_trend": ratio(later_half.total(histories.spend), spend),
             "returns": returns.size,
             "returned_share": ratio(returned, spend),

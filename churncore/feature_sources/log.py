@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncore.arrays import Ints
 from churncore.artifacts.manifest import Summary
 from churncore.config.request import Request
 from churncore.errors import ChurncastError
@@ -95,7 +94,7 @@ class LogFeatures(FeatureSource):
     def latest(self, sample: Observations) -> Observations:
         return sample.where(sample.censor_time == sample.censor_time.min())
 
-    def row_keys(self, rows: Observations, positions: Ints) -> pa.Array:
+    def row_keys(self, rows: Observations, positions: pa.Array) -> pa.Array:
         days_ago = pa.array(rows.censor_time).cast(pa.string())
         return pc.binary_join_element_wise(rows.batch[ID], days_ago, " ")
 

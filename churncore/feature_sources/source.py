@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from churncore.arrays import Bools, Ints
+from churncore.arrays import Bools
 from churncore.artifacts.manifest import Summary
 from churncore.config.request import Request
 from churncore.execution.flow import Flow
@@ -91,11 +91,11 @@ class FeatureSource(ABC):
         """Return the rows of a training sample that show customers as of the latest date."""
         return sample
 
-    def row_keys(self, rows: Observations, positions: Ints) -> pa.Array:
+    def row_keys(self, rows: Observations, positions: pa.Array) -> pa.Array:
         """Return a key for each row of features, by which two models' rows can be matched.
 
         Args:
             rows: The rows of features.
             positions: Each row's position in the input, which is the key for a table.
         """
-        return pa.array(positions)
+        return positions

@@ -7,7 +7,6 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncore.arrays import Ints
 from churncore.artifacts.manifest import Summary
 from churncore.config.request import Request
 from churncore.execution.flow import Flow
@@ -48,7 +47,9 @@ class TableFeatures(FeatureSource):
         moments: Sequence[int | date] = (0,),
         labelled: bool = False,
     ) -> Input:
-        table = flow.call("Divide", _divided, source, self.trained.without_snapshots(), request)
+        table = flow.call(
+            "Divide", divided_table, source, self.trained.without_snapshots(), request
+        )
         table = self._joined(flow, with_profile(flow, table, request), source, folder, labelled)
         return flow.call("Judge the ends", _with_notes, table)
 
@@ -57,11 +58,11 @@ class TableFeatures(FeatureSource):
         if summary.ends_in_hindsight:
             schema = schema.with_outcome(scheduled_ends=False)
         ids = SeenIds(has_repeated=schema.joined is not None)
-        table = flow.call("Divide", _divided, source, schema.without_snapshots(), Request())
+        table = flow.call("Divide", divided_table, source, schema.without_snapshots(), Request())
         table = flow.call("Recall", _with_counts, table, TableProfile(summary.rows_read, ids=ids))
         return self._joined(flow, table, source, folder, labelled=False)
 
-    def row_keys(self, rows: Observations, positions: Ints) -> pa.Array:
+    def row_keys(self, rows: Observations, positions: pa.Array) -> pa.Array:
         if STANDING not in rows.batch.schema.names:
             return super().row_keys(rows, positions)
         times = (
@@ -86,7 +87,7 @@ def with_profile(flow: Flow, table: Input, request: Request) -> Input:
     return flow.call("Decide formats", _with_formats, profile, table, request)
 
 
-def _divided(source: Source, schema: Schema, request: Request) -> Input:
+def divided_table(source: Source, schema: Schema, request: Request) -> Input:
     """Join the customers' attributes to the table, and divide it into parts for the workers."""
     whole, columns, notes = joined(source.parts, source.attributes), schema.columns, []
     if absent := [n for n in where_columns(columns) if not whole[0].find(n)]:

@@ -49,8 +49,14 @@ class Timeline(NamedTuple):
     """The time up to which outcomes are known."""
     observed_from: float
     """The time from which they are known, or minus infinity."""
-    time_of_day: Callable[[Floats], Floats]
+    period_of: Callable[[Floats], Floats]
     """Puts days since 1970 on the axis."""
+    lag: int = 0
+    """How long after its own period an event counts as known."""
+
+    def time_of_day(self, days: Floats) -> Floats:
+        """Return the time from which events on these days may be used."""
+        return self.period_of(days) + self.lag
 
 
 class Moments(NamedTuple):

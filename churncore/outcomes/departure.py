@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
+from churncore.outcomes.causes import cause_codes, cause_hashes
 from churncore.outcomes.definition import ChurnDefinition, Moments, Outcomes, Wording
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.output_columns import (
@@ -17,6 +18,7 @@ from churncore.outcomes.output_columns import (
     number_column,
 )
 from churncore.outcomes.schema import (
+    CAUSE,
     DURATION,
     LABELLED_UNTIL,
     SPELL_DURATION,
@@ -30,6 +32,7 @@ from churncore.parsing.units import days_in
 from churncore.spells.episodes import Episodes, Status
 from churncore.survival.censoring import CensoringWeights
 from churncore.survival.curves import Curves, Remaining, bucket_index
+from churncore.survival.incidence import churn_by_cause
 
 # Today's customers may yet downgrade or give notice. So a row's label runs on past the next row's
 # start, or the departures that follow such a change would be missing from everyone else's risk.
@@ -107,6 +110,11 @@ class Departure(ChurnDefinition):
             columns[f"survival_{horizon:g}"] = number_column(np.exp(from_start[horizon]), scored)
         for horizon in manifest.horizons:
             columns[f"churn_{horizon:g}"] = number_column(0 - np.expm1(ahead[horizon]), active)
+        if causes := self.schema.causes:
+            by_cause = churn_by_cause(remaining, manifest.horizons)
+            for horizon, risks in zip(manifest.horizons, by_cause, strict=True):
+                for cause, risk in zip(causes, risks, strict=True):
+                    columns[f"churn_{horizon:g}_{cause}"] = number_column(risk, active)
         columns["expected_remaining"] = number_column(remaining.lifetime(edges[-1]), active)
         for name, logs, rows in (
             ("bucket_from_now", ahead, active),
@@ -167,11 +175,18 @@ class Departure(ChurnDefinition):
         duration = np.where(np.isnan(stop), spell.duration, stop)
         return replace(spell, duration=duration, event=spell.event & np.isnan(stop), others=others)
 
-    def _with_causes(self, status: Ints, cells: CellReader, has_ended: Bools) -> Ints:
-        """Update the status of the rows that have ended and say why."""
+    def _cause_column(self, episodes: Episodes) -> dict[str, Floats]:
+        """Return the observations' column of causes, if the model tells any apart."""
+        causes = self.schema.causes
+        return {CAUSE: cause_codes(episodes.cause, causes)} if causes else {}
+
+    def _with_causes(
+        self, status: Ints, cells: CellReader, has_ended: Bools
+    ) -> tuple[Ints, Floats]:
+        """Update the status of the rows that have ended and say why, and hash their causes."""
         columns = self.schema.columns
         if not cells.has(name := columns.outcome.columns.get("cause")):
-            return status
+            return status, np.full(len(status), np.nan, np.float32)
         not_churn = {cause.strip().casefold() for cause in columns.not_churn}
 
         def meaning(text: str) -> float:
@@ -181,7 +196,8 @@ class Departure(ChurnDefinition):
 
         said = parse_distinct(cells.rejected.rows.cells[name], meaning).values
         counts = has_ended & ((said == Status.PAUSED) | (status == Status.UNKNOWN))
-        return np.where(counts, said, status).astype(np.int8)
+        hashes = cause_hashes(cells.rejected.rows.cells[name])
+        return np.where(counts, said, status).astype(np.int8), hashes
 
     def _has_left(self, cells: CellReader, name: str, yes_means_left: bool) -> Floats:
         columns = self.schema.columns

@@ -29,7 +29,13 @@ class DurationAndFlag(Departure):
             too_early = ~(censor_time >= service.end)
             reject(too_early, "censor_time missing or before duration", name, MEND_THE_ROW)
             censor_time = np.maximum(censor_time, episodes.end)
-        spell = Outcomes(entry, episodes.end, episodes.status == Status.LEFT, censor_time)
+        spell = Outcomes(
+            entry,
+            episodes.end,
+            episodes.status == Status.LEFT,
+            censor_time,
+            self._cause_column(episodes),
+        )
         return self._with_episodes(spell, episodes, labelled) if is_joined(marks) else spell
 
     def joins_rows(self, ids_repeat: bool) -> bool:
@@ -53,7 +59,7 @@ class DurationAndFlag(Departure):
             reject(entry > duration, "entry after duration", name, "Both count from the start.")
         status = (left == 1) * np.int8(Status.LEFT)
         return Service(
-            cells.constant(0), duration, self._with_causes(status, cells, left == 1), entry
+            cells.constant(0), duration, *self._with_causes(status, cells, left == 1), entry
         )
 
     def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:

@@ -12,6 +12,7 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.config import Columns
 from churncore.io.tables.parts import Rows
 from churncore.outcomes.schema import (
+    CAUSE,
     CENSOR_TIME,
     DURATION,
     ENTRY,
@@ -97,6 +98,11 @@ class Observations:
         return self._column_or(WEIGHT, 1)
 
     @property
+    def cause(self) -> Floats:
+        """Why each row's spell ends, as an index into the schema's causes, or NaN."""
+        return self._column_or(CAUSE, np.nan)
+
+    @property
     def since_training(self) -> float:
         """The time from the end of the training data to the scoring date, where seasons matter."""
         return float(self._column_or(SINCE_TRAINING, 0)[:1].sum())
@@ -157,7 +163,7 @@ class Observations:
     def outcomes(self, *others: str) -> "Observations":
         """Return only the outcome columns and any `others`, without ids and features."""
         names = *others, ENTRY, DURATION, EVENT, CENSOR_TIME, WEIGHT, *SPELL_KEYS
-        names += SCHEDULED_END, SINCE_TRAINING
+        names += SCHEDULED_END, SINCE_TRAINING, CAUSE
         return Observations(self.batch.select([n for n in names if n in self.batch.schema.names]))
 
     def where(self, mask: Bools) -> "Observations":

@@ -1,6 +1,7 @@
 """Helpers with which the churn definitions build the columns of the predictions table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -12,13 +13,16 @@ from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import SCHEDULED_END
 from churncore.parsing.dates import day_of
 from churncore.spells.episodes import Standing
-from churncore.survival.curves import Curves, Remaining, bucket_names
+from churncore.survival.curves import LONGEST_NOTICE, Curves, Remaining, bucket_names
 from churncore.survival.looking_ahead import look_ahead
 
 
 def from_now(curves: Curves, active: Observations, manifest: Manifest) -> Remaining:
     """Return active customers' curves from today on. A scheduled end is taken as certain."""
     known_ahead = manifest.table.known_ahead if SCHEDULED_END in active.batch.schema.names else ()
+    if curves.causes and (days := active.days_to_scheduled_end) is not None:
+        given = np.where(days <= LONGEST_NOTICE, active.cause, np.nan)
+        curves = replace(curves, causes=curves.causes.where_known(given))
     return look_ahead(
         curves,
         active.duration,

@@ -45,7 +45,14 @@ class LastActivePeriod(Departure):
             cells.rejected.add(episodes.start > self._last, "start after as_of", name)
         censor_time = np.maximum(seen_until, last_seen) - episodes.start
         starts = episodes.start, service.start
-        spell = Outcomes(entry, last_seen - episodes.start, event, censor_time, starts=starts)
+        spell = Outcomes(
+            entry,
+            last_seen - episodes.start,
+            event,
+            censor_time,
+            self._cause_column(episodes),
+            starts,
+        )
         return self._with_episodes(spell, episodes, labelled)
 
     def joins_rows(self, ids_repeat: bool) -> bool:
@@ -66,8 +73,8 @@ class LastActivePeriod(Departure):
             left = self._has_left(cells, columns.event, yes_means_left=True) == 1
             status[period == self._last] = Status.ACTIVE
             status[left] = Status.LEFT
-        status = self._with_causes(status, cells, status != Status.ACTIVE)
-        return Service(period, period + 1, status, cells.constant(np.nan))
+        status, cause = self._with_causes(status, cells, status != Status.ACTIVE)
+        return Service(period, period + 1, status, cause, cells.constant(np.nan))
 
     def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:
         return join_dated_rows(rows, self._rule, labelled)
@@ -75,9 +82,8 @@ class LastActivePeriod(Departure):
     def timeline(self) -> Timeline:
         rule = self._rule
         # An event flag settles a period's outcome, so that period's events must not predict it.
-        lag = rule.now - self._last
         return Timeline(
-            rule.now, rule.followed_until, -np.inf, lambda days: self._period_of(days) + lag
+            rule.now, rule.followed_until, -np.inf, self._period_of, rule.now - self._last
         )
 
     def dated(

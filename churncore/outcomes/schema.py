@@ -26,6 +26,8 @@ LABELS = "labels"
 # Only observations for scoring have these keys. The underscore keeps them apart from any feature's.
 SCHEDULED_END, SINCE_TRAINING = "_scheduled_end", "_since_training"
 WEIGHT = "_weight"
+# Observations and records have this if the schema has causes: an index into them, or NaN.
+CAUSE = "_cause"
 # Observations and records have these where customers have several rows. `Episodes` describes them.
 STANDING, UNTIL, LABELLED_UNTIL, SPELL_DURATION, SPELL_EVENT = SPELL_KEYS = (
     "_standing",
@@ -132,6 +134,8 @@ class Schema(Stored):
     """Set if the table has a `weight` column."""
     snapshots: SnapshotPlan | None = unless_unset()
     """Set if features change over time. Curves then start at a snapshot, and not at tenure 0."""
+    causes: list[str] = unless_unset([])
+    """The causes of leaving that each get a risk, as identifiers. There are none, or several."""
 
     @property
     def kind(self) -> str:

@@ -20,7 +20,7 @@ from churncore.outcomes.definition import ChurnDefinition, Moments, Outcomes, Ti
 from churncore.outcomes.departure import Departure
 from churncore.outcomes.kinds import Seams, seams_of
 from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import AT_START, STANDING, TENURE, UNTIL, Feature, Schema
+from churncore.outcomes.schema import AT_START, CAUSE, STANDING, TENURE, UNTIL, Feature, Schema
 from churncore.parsing.cells import CellReader
 from churncore.parsing.profile import TableProfile
 from churncore.spells.episodes import JoinedRows, Service, ServiceRows
@@ -50,8 +50,8 @@ class DepartureAfterSnapshot(Departure):
             others |= {TENURE: spell.duration, **self._tenure_features(spell, spell.duration)}
             return replace(spell, others={**spell.others, **others})
         tenure = np.nan_to_num(rows.marks.get("tenure", unknown))
-        others = {STANDING: spell.others[STANDING], UNTIL: spell.others[UNTIL] - tenure}
-        others |= self._tenure_features(spell, tenure)
+        others = {key: spell.others[key] for key in (STANDING, CAUSE) if key in spell.others}
+        others |= {UNTIL: spell.others[UNTIL] - tenure, **self._tenure_features(spell, tenure)}
         duration, censor_time = spell.duration - tenure, spell.censor_time - tenure
         return Outcomes(cells.constant(0), duration.clip(0), spell.event, censor_time, others)
 

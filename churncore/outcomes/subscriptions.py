@@ -47,7 +47,8 @@ class EndDate(Departure):
         event = self._event(cells, end, episodes.status)
         seen_until = np.fmax(start, rule.followed_until) if labelled else cells.constant(rule.now)
         last_seen = np.where(event, np.fmin(end, rule.now), np.minimum(seen_until, rule.now))
-        duration, entry, others = np.maximum(last_seen - start, 0), cells.constant(0), {}
+        duration, entry = np.maximum(last_seen - start, 0), cells.constant(0)
+        others = self._cause_column(episodes)
         if labelled:
             cells.rejected.add(start > rule.now, "start after as_of", columns.start)
             entry = self._entry(episodes)
@@ -86,7 +87,7 @@ class EndDate(Departure):
         if isinstance(columns.observed_from, str):
             snapshot = cells.dates(columns.observed_from)
         has_ended = ~np.isnan(end) | (status == Status.LEFT)
-        return Service(start, end, self._with_causes(status, cells, has_ended), snapshot)
+        return Service(start, end, *self._with_causes(status, cells, has_ended), snapshot)
 
     def join(self, rows: ServiceRows, labelled: bool) -> JoinedRows:
         return join_dated_rows(rows, self._rule, labelled)

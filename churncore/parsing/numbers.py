@@ -30,6 +30,14 @@ def number_pattern(decimal: DecimalMark) -> str:
     return f"^(?:{signed}|{bracketed}|{trailing_minus})$"
 
 
+def currencies_in(column: pa.Array) -> set[str]:
+    """Return the currency signs and codes that are written in a column's cells."""
+    if is_numeric(column.type):
+        return set()
+    found = pc.extract_regex(as_text(column), f"(?P<currency>{_CURRENCY})").drop_null()
+    return set(pc.unique(found.field("currency")).to_pylist())
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     """Whether an Arrow type is an integer, a float or a decimal."""
     return bool(

@@ -12,6 +12,7 @@ from churncore.spells.episodes import (
     ServiceRows,
     Standing,
     Status,
+    causes_of_spells,
     is_first,
     is_last,
     of_next,
@@ -96,8 +97,9 @@ def join_dated_rows(table: ServiceRows, rule: JoinRule, labelled: bool) -> Joine
         since = np.fmax(table.service.observed_from, table.service.start)
         stop = np.full(len(rows), np.nan)
     own = spell_of_row[rows]
+    cause = causes_of_spells(table.service, spell_of_row, end.astype(float))
     episodes = Episodes(
-        start[own], end[own], status[own].astype(np.int8), since, until, stop, standing
+        start[own], end[own], status[own].astype(np.int8), cause[own], since, until, stop, standing
     )
     return JoinedRows(rows, episodes, gaps)
 

@@ -43,6 +43,8 @@ class Service(NamedTuple):
     end: Floats
     """NaN where the service has no end yet."""
     status: Ints
+    cause: Floats
+    """A hash of why the row ended, or NaN."""
     observed_from: Floats
     """The row's own snapshot date or entry time, or NaN."""
 
@@ -65,6 +67,7 @@ class Episodes(NamedTuple):
     start: Floats
     end: Floats
     status: Ints
+    cause: Floats
     since: Floats
     """From when the row's features are in force, or NaN for the start of the spell."""
     until: Floats
@@ -127,6 +130,14 @@ def repeats_previous(*columns: np.ndarray) -> Bools:
 def of_next(values: np.ndarray, groups: np.ndarray) -> Floats:
     """Return the next element's value within each run of a group, and NaN for the run's last."""
     return np.where(is_last(groups), np.nan, np.roll(values, -1))
+
+
+def causes_of_spells(service: Service, spell_of_row: Ints, ends: Floats) -> Floats:
+    """Return each spell's cause: that of a row which ends with it, or NaN. `ends` is by spell."""
+    closing = np.flatnonzero(~np.isnan(service.cause) & (service.end == ends[spell_of_row]))
+    causes = np.full(len(ends), np.nan, np.float32)
+    np.fmax.at(causes, spell_of_row[closing], service.cause[closing])
+    return causes
 
 
 def standings(spells: Ints, customers: Ints, has_started: Bools) -> Ints:

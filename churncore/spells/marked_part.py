@@ -35,7 +35,7 @@ class MarkedPart(Part):
             # A row that could not be joined stays, so that it is rejected and counted as usual.
             alone = np.flatnonzero(~rows.marks[IS_JOINED] & (not self.current_only))
             nothing = np.full(len(alone), np.nan)
-            blank = Service(nothing, nothing, np.zeros(len(alone), np.int8), nothing)
+            blank = Service(nothing, nothing, np.zeros(len(alone), np.int8), nothing, nothing)
             unjoined = {"row": alone.astype(np.int32), **Episodes.of_single_rows(blank)._asdict()}
             tables = [pa.table(unjoined), *(pa.table(next(stream)) for stream in streams)]
             found = pa.concat_tables(tables, promote_options="permissive").sort_by("row")

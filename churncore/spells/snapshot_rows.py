@@ -125,6 +125,7 @@ def _scheduled(
         start=episodes.start[picked],
         end=episodes.end[picked],
         status=episodes.status[picked],
+        cause=episodes.cause[picked],
         since=never,
         until=of_next(time, own),
         stop=never,

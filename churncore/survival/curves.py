@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +19,25 @@ NOTICE_BANDS = (0, 15, 30, 60, 90, 180, LONGEST_NOTICE)
 
 
 @dataclass(frozen=True)
+class CauseShares:
+    """How each interval's departures divide among the causes. The last interval never ends."""
+
+    intervals: Sequence[float]
+    """The upper edges of the intervals."""
+    shares: Floats
+    """Shape (causes, intervals, customers). They add up to 1 over the causes."""
+
+    def take(self, indices: Ints) -> "CauseShares":
+        """Return the shares of the customers at `indices`."""
+        return CauseShares(self.intervals, self.shares.take(indices, axis=-1))
+
+    def where_known(self, causes: Floats) -> "CauseShares":
+        """Give everything to a customer's own cause, where its index is not NaN."""
+        own = np.arange(len(self.shares))[:, None, None] == causes
+        return CauseShares(self.intervals, np.where(np.isnan(causes), self.shares, own))
+
+
+@dataclass(frozen=True)
 class Curves:
     """A survival curve S(t) for each customer, with a constant hazard rate between knots.
 
@@ -29,9 +48,12 @@ class Curves:
     """The times at which the hazard rate may change, starting with 0, shape (knots,)."""
     logs: Floats
     """The value of log S at each knot, shape (knots, customers)."""
+    causes: CauseShares | None = None
 
     @classmethod
-    def on_grid(cls, intervals: Sequence[float], log_survival: Floats) -> "Curves":
+    def on_grid(
+        cls, intervals: Sequence[float], log_survival: Floats, shares: Floats | None = None
+    ) -> "Curves":
         """Build curves from a model's predictions on its time grid.
 
         Past the last edge, the curves continue at the mean hazard rate of the grid's second half.
@@ -40,24 +62,39 @@ class Curves:
         Args:
             intervals: The upper edges of the grid's intervals.
             log_survival: The value of log S at each edge, shape (intervals, customers).
+            shares: As in `CauseShares`, if the model has causes.
         """
         end = intervals[-1]
         logs = np.zeros((len(intervals) + 2, log_survival.shape[1]), log_survival.dtype)
         logs[1:-1] = log_survival
-        curves = cls(np.array([0, *intervals, 1.5 * end]), logs)
+        causes = None if shares is None else CauseShares(intervals, shares)
+        curves = cls(np.array([0, *intervals, 1.5 * end]), logs, causes)
         logs[-1] = 2 * logs[-2] - curves.log_survival(end / 2)
         return curves
 
     def __len__(self) -> int:
         return int(self.logs.shape[1])
 
+    @classmethod
+    def joined(cls, pieces: Sequence["Curves"]) -> "Curves":
+        """Put the customers of several batches, which share their knots, one after another."""
+        shares = [piece.causes.shares for piece in pieces if piece.causes]
+        causes = pieces[0].causes and replace(pieces[0].causes, shares=np.concatenate(shares, -1))
+        return cls(pieces[0].knots, np.hstack([piece.logs for piece in pieces]), causes)
+
+    @property
+    def at_edges(self) -> Floats:
+        """For curves from `on_grid`: log S at the grid's edges, shape (intervals, customers)."""
+        return self.logs[1:-1]
+
     def where(self, mask: Bools) -> "Curves":
         """Return the curves of the customers where `mask` is true."""
-        return self if mask.all() else Curves(self.knots, self.logs.compress(mask, axis=1))
+        return self if mask.all() else self.take(np.flatnonzero(mask))
 
     def take(self, indices: Ints) -> "Curves":
         """Return the curves of the customers at `indices`."""
-        return Curves(self.knots, self.logs.take(indices, axis=1))
+        causes = self.causes and self.causes.take(indices)
+        return Curves(self.knots, self.logs.take(indices, axis=1), causes)
 
     def log_survival(self, time: Floats | float) -> Floats:
         """Return each customer's log S(time). `time` is a scalar, or has the shape (customers,)."""
@@ -163,7 +200,7 @@ class Remaining:
         """Return each customer's probability of leaving within `horizon` from now."""
         return 0 - np.expm1(self.log_survival(horizon))
 
-    def lifetime(self, limit: float, discount: float = 0) -> Floats:
+    def lifetime(self, limit: Floats | float, discount: float = 0) -> Floats:
         """Return the restricted mean remaining lifetime: the area under the discounted curve.
 
         Args:

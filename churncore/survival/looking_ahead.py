@@ -1,6 +1,7 @@
 """From a network's curves to those that look ahead. Every risk "from now" is read off these."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def look_ahead(
         scheduled_end: As in `Remaining.after`.
         known_ahead: As in `Remaining.after`.
     """
-    calendar, level = manifest.calendar, None
+    calendar, level, causes = manifest.calendar, None, curves.causes
     if calendar and calendar.has_moved:
         steps = np.diff(curves.logs[:-1], axis=0)
         steps *= np.array(calendar.interval_factors, steps.dtype)[:, None]
@@ -37,4 +38,6 @@ def look_ahead(
         level = calendar.known_at(ago)
     if manifest.renewals:
         curves = manifest.renewals.continued(curves)
-    return Remaining.after(curves, tenure, scheduled_end, known_ahead, level)
+    return Remaining.after(
+        replace(curves, causes=causes), tenure, scheduled_end, known_ahead, level
+    )

@@ -72,8 +72,8 @@ class Predictor(Protocol):
     def encode(self, observations: Observations) -> EncodedFeatures:
         """Convert the observations' features to the matrices that the model takes."""
 
-    def log_survival(self, features: EncodedFeatures) -> Floats:
-        """Predict log S at the upper edges of the grid, shape (intervals, customers)."""
+    def curves(self, features: EncodedFeatures) -> Curves:
+        """Predict each customer's curve on the model's grid, with the shares of any causes."""
 
     def member_log_survival(self, features: EncodedFeatures) -> Floats:
         """Predict log S with each ensemble member, shape (members, intervals, customers)."""
@@ -82,4 +82,4 @@ class Predictor(Protocol):
 def curves_of(predictor: Predictor, customers: Observations | EncodedFeatures) -> Curves:
     """Predict a survival curve for each customer, encoding their features first if needed."""
     features = predictor.encode(customers) if isinstance(customers, Observations) else customers
-    return Curves.on_grid(predictor.manifest.intervals, predictor.log_survival(features))
+    return predictor.curves(features)

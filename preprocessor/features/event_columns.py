@@ -44,7 +44,7 @@ def open_for_training(job: PreprocessingJob, schema: Schema) -> OpenedEvents:
         )
     tables, left_out = [], dict[str, str]()
     for name, parts in job.events.items():
-        own, unused = _choose_columns(name, parts[0], schema.columns, schema.as_of is not None)
+        own, unused = choose_event_columns(name, parts[0], schema.columns, schema.as_of is not None)
         tables.append(open_event_table(own, job.events, schema.columns))
         left_out |= unused
     return OpenedEvents(tables, left_out)
@@ -59,7 +59,7 @@ def windows_for(step: float, is_whole: bool) -> list[float]:
     return windows
 
 
-def _choose_columns(
+def choose_event_columns(
     name: str, part: Part, columns: Columns, is_dated: bool
 ) -> tuple[EventColumns, dict[str, str]]:
     """Sort a table's columns by its first rows, and give the reason for each that is left out."""

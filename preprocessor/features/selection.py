@@ -12,6 +12,7 @@ from churncore.events.snapshots import (
     PURCHASE_DAYS,
     RECENCY,
     SPEND,
+    SPEND_EVER,
     event_feature_names,
 )
 from churncore.outcomes.observations import Observations
@@ -192,8 +193,8 @@ def _of_snapshots(
         "the number of purchases in the whole log": sample.column(keys[PURCHASE_DAYS]),
         "the date of the last purchase": -sample.censor_time - sample.column(keys[RECENCY]),
     }
-    if "spend_ever" in keys:
-        hindsight["the spend in the whole log"] = sample.column(keys["spend_ever"])
+    if SPEND_EVER in keys:
+        hindsight["the spend in the whole log"] = sample.column(keys[SPEND_EVER])
     has_whole_window = sample.censor_time >= schema.windows[0]
     has_whole_window |= not sample.event[has_whole_window].any()
     mature = sample.where(has_whole_window)

@@ -53,11 +53,14 @@ def refuse_unjoined_renewals(sample: Sample, schema: Schema, file: str) -> None:
             continue
         origin = coded.indices.to_numpy() * 1e6
         starts, ends = origin + start, (origin + end)[has_ended]
-        # Rows also meet by chance, and as often on any other day.
-        met, by_chance = (
-            (np.isin(ends + days, starts) | np.isin(ends + days + 1, starts)).mean()
-            for days in (0, _DAYS_OF_A_DECOY)
+        # Rows also meet by chance: as often on any other day or, where all dates fall on the first
+        # of a month, under any other value.
+        shuffled = np.random.default_rng(0).permutation(origin[has_ended]) + end[has_ended]
+        met, *decoys = (
+            (np.isin(own, starts) | np.isin(own + 1, starts)).mean()
+            for own in (ends, ends + _DAYS_OF_A_DECOY, shuffled)
         )
+        by_chance = max(decoys)
         if met > max(_MANY_RENEWALS, 5 * by_chance):
             raise ChurncastError(
                 f"{file}: about {met:.0%} of the ends are followed at once by a row with the same "

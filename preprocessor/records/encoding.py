@@ -9,17 +9,16 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from churncore.arrays import Ints
+from churncore.artifacts.records import BYTES_LIST, FLOAT_LIST, INT64_LIST, crcs_of, masked
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import LABELS
 
 _ROWS_AT_ONCE = 2048  # few enough to stay in the processor's cache
-_BYTES_LIST, _FLOAT_LIST, _INT64_LIST = 1, 2, 3
 _NOTHING = pa.scalar(b"")
 
 
@@ -54,7 +53,7 @@ def encode_records(observations: Observations, intervals: Sequence[float]) -> It
         labels = Observations(outcomes[rows]).labels(intervals)
         fields[LABELS][:count] = labels.view(fields.dtype[LABELS])[:, 0]
         records = _joined(heads[rows], text_entries[rows], cells[:count])
-        sums = _masked(_crcs(records.to_numpy(zero_copy_only=False)) ^ corrections[rows])
+        sums = masked(crcs_of(records.to_numpy(zero_copy_only=False)) ^ corrections[rows])
 
         # Each record's checksum goes in the gap at the head of the next.
         _, offsets, data = records.buffers()
@@ -83,7 +82,7 @@ def _number_entries(columns: dict[str, np.ndarray], labels: int) -> tuple[pa.Arr
     # As plain bytes, a row's labels are copied at once though they are not aligned.
     for name, dtype in (types | {LABELS: np.dtype((np.void, 4 * labels))}).items():
         template += _entry_prefix(
-            name, _INT64_LIST if dtype.itemsize == 1 else _FLOAT_LIST, dtype.itemsize
+            name, INT64_LIST if dtype.itemsize == 1 else FLOAT_LIST, dtype.itemsize
         )
         layout[name] = (dtype, len(template))
         template += bytes(dtype.itemsize)
@@ -99,7 +98,7 @@ def _text_entries(name: str, column: pa.Array) -> pa.Array:
         return _text_entries(name, column.dictionary).take(column.indices)
     values = column.cast(pa.binary())
     sizes = pc.binary_length(values).dictionary_encode()
-    prefixes = (_entry_prefix(name, _BYTES_LIST, size) for size in sizes.dictionary.to_pylist())
+    prefixes = (_entry_prefix(name, BYTES_LIST, size) for size in sizes.dictionary.to_pylist())
     return _joined(pa.array(prefixes, pa.binary()).take(sizes.indices), values)
 
 
@@ -132,18 +131,9 @@ def _frame(size: int) -> tuple[bytes, int]:
     """
     tag = _tag(1, size)
     length = struct.pack("<Q", len(tag) + size)
-    head = bytes(4) + length + _masked(_crcs([length])).tobytes()
-    framed, bare = _crcs([head + tag + bytes(size), tag + bytes(size)])
+    head = bytes(4) + length + masked(crcs_of([length])).tobytes()
+    framed, bare = crcs_of([head + tag + bytes(size), tag + bytes(size)])
     return head + tag, int(framed ^ bare)
-
-
-def _crcs(values: Sequence[bytes]) -> Ints:
-    return np.fromiter(map(google_crc32c.value, values), "<u4", len(values))
-
-
-def _masked(crcs: Ints) -> Ints:
-    """Apply the TFRecord format's mask to CRC-32C checksums."""
-    return ((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)
 
 
 def _lengths(column: pa.Array) -> Ints:

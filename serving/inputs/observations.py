@@ -45,15 +45,12 @@ def observe_rows(rows: Rows, table: Input, labelled: bool) -> tuple[Observations
     return observe(rows, table.schema, ids, labelled)
 
 
-def observe_table(
-    table: Input, labelled: bool, with_excluded: bool = True
-) -> tuple[Observations, pa.Array]:
+def observe_table(table: Input, labelled: bool) -> tuple[Observations, pa.Array]:
     """Parse a whole input into observations in memory.
 
     Args:
         table: The opened input.
         labelled: Whether the rows must have outcomes, as they must for evaluation.
-        with_excluded: Whether to keep the rows that `data.where` and the like leave out.
 
     Returns:
         An observation for each row, and the reason why each row is rejected (null if it is not).
@@ -61,11 +58,17 @@ def observe_table(
 
     def observed(rows: Rows) -> tuple[Observations, pa.Array, RejectionCounts]:
         observations, rejected = observe_rows(rows, table, labelled)
-        wanted = ~rejected.excluded | with_excluded
-        return observations.where(wanted), rejected.reasons.filter(wanted), rejected.count()
+        return observations, rejected.reasons, rejected.count()
 
     names = list(table.schema.columns.outcome.columns.values()) if labelled else []
     return joined_batches(list(over_rows(table, observed, names)), table.first_part.file)
+
+
+def report_rejections(dropped: RejectionCounts, rows: int, file: str) -> None:
+    """Tell the user of any rejected rows, and raise `ChurncastError` if all `rows` are."""
+    dropped.refuse_if_all(rows, file)
+    if dropped.counts:
+        note(f"Rows that cannot be used: {dropped}.")
 
 
 def joined_batches(
@@ -78,8 +81,6 @@ def joined_batches(
     """
     dropped = sum((counts for *_, counts in results), RejectionCounts())
     usable = sum(reasons.null_count for _, reasons, _ in results)
-    dropped.refuse_if_all(usable + dropped.counts.total(), file)
-    if dropped.counts:
-        note(f"Rows that cannot be used: {dropped}.")
+    report_rejections(dropped, usable + dropped.counts.total(), file)
     reasons = pa.concat_arrays([reasons for _, reasons, _ in results])
     return concatenate([observations for observations, *_ in results]), reasons

@@ -1,16 +1,17 @@
 """Reading preprocessed TFRecords back as observations."""
 
+import struct
 from collections.abc import Iterator, Sequence
-from typing import Any
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from churncore.artifacts.manifest import SplitName, Summary
 from churncore.artifacts.records import (
+    crcs_of,
+    masked,
     observation_fields,
-    parsing_spec,
 )
 from churncore.errors import ChurncastError
 from churncore.execution.parallel import ordered_map
@@ -20,14 +21,15 @@ from churncore.outcomes.schema import (
     CENSOR_TIME,
     DURATION,
     ENTRY,
-    EVENT,
-    ID,
     Schema,
 )
 from churncore.parsing.text import as_category
+from serving.inputs.examples import parse_examples
 
 _RECORDS_AT_ONCE = 8192
 _FEWEST_FILES = 12
+_BYTES_AT_ONCE, _LONGEST_RECORD = 1 << 22, 1 << 28
+_HEAD = struct.Struct("<Q4x")
 
 
 def read_records(files: Sequence[str], schema: Schema, every: int = 1) -> Iterator[Observations]:
@@ -41,18 +43,40 @@ def read_records(files: Sequence[str], schema: Schema, every: int = 1) -> Iterat
     Raises:
         ChurncastError: A file is damaged, or its records do not fit the schema.
     """
-    with storage.local_copies(files) as paths:
-        records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 18)
-        records = records.shard(every, 0) if every > 1 else records
-        batches = records.batch(_RECORDS_AT_ONCE).prefetch(2)
-        try:
-            yield from ordered_map(lambda batch: parse_records(batch, schema, files[0]), batches)
-        except tf.errors.OpError as error:
-            subject = f"{files[0]}, or a file after it," if len(files) > 1 else files[0]
-            raise ChurncastError(
-                f"{subject} cannot be read as "
-                f"records: {_cause(error)}\nIf it is cut short, run `churncast preprocess` again."
-            ) from None
+    records = islice(chain.from_iterable(map(_records_in, files)), 0, None, max(every, 1))
+    batches = iter(lambda: list(islice(records, _RECORDS_AT_ONCE)), [])
+    yield from ordered_map(lambda batch: parse_records(batch, schema, files[0]), batches)
+
+
+def _records_in(path: str) -> Iterator[bytes]:
+    """Yield a file's records. Each stands between its length and its checksum."""
+    left_over, problem = b"", ""
+    try:
+        with storage.open_file(path) as file:
+            while not problem and (chunk := file.read(_BYTES_AT_ONCE)):
+                records, left_over, problem = _split(left_over + chunk)
+                yield from () if problem else records
+    except FileNotFoundError:
+        problem = "it is not there"
+    if problem or left_over:
+        raise ChurncastError(
+            f"{path} cannot be read as records: {problem or 'it ends within a record'}.\n"
+            "If it is damaged or cut short, run `churncast preprocess` again."
+        )
+
+
+def _split(data: bytes) -> tuple[list[bytes], bytes, str]:
+    """Return the whole records that some bytes start with, the rest, and any sign of damage."""
+    records, checksums, place, size = [], [], 0, 0
+    while (start := place + _HEAD.size) <= len(data):
+        (size,) = _HEAD.unpack_from(data, place)
+        if (end := start + size) + 4 > len(data):
+            break
+        records.append(data[start:end])
+        checksums.append(data[end : end + 4])
+        place = end + 4
+    is_intact = masked(crcs_of(records)).tobytes() == b"".join(checksums) and size < _LONGEST_RECORD
+    return records, data[place:], "" if is_intact else "a record does not match its checksum"
 
 
 def sample_records(
@@ -67,39 +91,22 @@ def sample_records(
     return list(read_records(picked, summary.table, every)) if rows else []
 
 
-def parse_records(examples: Any, schema: Schema, origin: str = "instances") -> Observations:
+def parse_records(
+    examples: Sequence[bytes], schema: Schema, origin: str = "instances"
+) -> Observations:
     """Parse serialized `tf.train.Example`s into observations.
 
     Raises:
         ChurncastError: They do not fit the schema. The message names them as `origin`.
     """
     fields = observation_fields(schema)
-    wanted = parsing_spec(fields, tf.io.FixedLenFeature)
     try:
-        values = tf.io.parse_example(examples, wanted)
-        columns = {key: _column(key, values[key].numpy()) for key in fields}
-    except (tf.errors.InvalidArgumentError, pa.ArrowInvalid, UnicodeError) as error:
-        raise ChurncastError(f"{origin} does not fit this model: {_cause(error)}") from None
+        columns = parse_examples(examples, fields)
+    except ValueError as error:
+        raise ChurncastError(f"{origin} does not fit this model: {error}.") from None
+    columns |= {key: columns[key].cast(pa.float64()) for key in (ENTRY, DURATION, CENSOR_TIME)}
+    columns |= {key: as_category(columns[key]) for key in schema.keys("category")}
     observations = Observations(pa.record_batch(columns))
     if not (np.isfinite(observations.duration) & (observations.duration >= 0)).all():
         raise ChurncastError(f"{origin} has a `duration` that is missing or negative.")
     return observations
-
-
-def _column(key: str, values: np.ndarray) -> pa.Array:
-    """Convert one parsed field to the Arrow type that observations use for it."""
-    if key in (ENTRY, DURATION, CENSOR_TIME):
-        return pa.array(values.astype(float))
-    if key == EVENT:
-        return pa.array(values != 0)
-    if values.dtype != object:
-        return pa.array(values)
-    text = pa.array(values, pa.binary()).cast(pa.string())
-    return text if key == ID else as_category(text)
-
-
-def _cause(error: Exception) -> str:
-    """Extract the cause from a TensorFlow error, without the names of its operations."""
-    lines = [line.rpartition("}}")[2].strip() for line in str(error).splitlines()]
-    causes = [line for line in lines if line and not line.startswith(("[[", "]]", "Error in user"))]
-    return causes[0].partition("[Op:")[0] if causes else type(error).__name__

@@ -1,6 +1,7 @@
 """Which topics raise each customer's risk, against the average customer or against their past."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Feature
+from churncore.survival.incidence import churn_by_cause
 from churncore.survival.looking_ahead import look_ahead
 from churncore.survival.predictor import EncodedFeatures, Predictor, curves_of
 from serving.reasons.topics import Topic, topics_of
@@ -43,15 +45,17 @@ def reasons(
     Returns:
         `reason_1` to `reason_3`, with text such as `plan = monthly (+9 points)`. Each column is as
         long as `rows`, and is null where `rows` is false or no further effect is beyond noise.
+        With causes, each `reason_for_<cause>` has the topic that raises that cause's risk most.
     """
     manifest, inputs = predictor.manifest, predictor.encode(customers)
     topics = topics_of(manifest.table, actionable)
     average = inputs.average(manifest)
-    found = _ranked(
-        predictor, customers, inputs, average, topics, np.ones(len(customers)), _REASONS
-    )
+    effects = _Effects(predictor, customers, inputs, average, topics, np.ones(len(customers)))
+    found = {f"reason_{rank}": words for rank, words in enumerate(effects.ranked(_REASONS), 1)}
+    for number, cause in enumerate(manifest.table.causes, 1):
+        found[f"reason_for_{cause}"] = effects.ranked(1, number)[0]
     places = pa.array(np.cumsum(rows) - 1, mask=~rows)
-    return {f"reason_{rank}": words.take(places) for rank, words in enumerate(found, 1)}
+    return {name: words.take(places) for name, words in found.items()}
 
 
 def reason_for_change(
@@ -67,52 +71,64 @@ def reason_for_change(
     """
     inputs, before = predictor.encode(customers), predictor.encode(earlier)
     topics, signs = topics_of(predictor.manifest.table), np.sign(np.nan_to_num(moves))
-    return _ranked(predictor, customers, inputs, before, topics, signs, 1)[0]
+    return _Effects(predictor, customers, inputs, before, topics, signs).ranked(1)[0]
 
 
-def _ranked(
-    predictor: Predictor,
-    customers: Observations,
-    inputs: EncodedFeatures,
-    reference: EncodedFeatures,
-    topics: list[Topic],
-    signs: Floats,
-    count: int,
-) -> list[pa.Array]:
-    """Describe the `count` largest effects in the direction of `signs`, the largest first."""
-    manifest, everyone = predictor.manifest, np.arange(len(customers))
+@dataclass
+class _Effects:
+    """How far each topic moves each risk, in the direction of `signs`, against `reference`."""
 
-    def risk(replaced: Sequence[Feature], rows: Ints) -> Floats:
-        changed = inputs.take(rows).with_values_of(reference.take(rows), manifest, replaced)
-        remaining = look_ahead(
-            curves_of(predictor, changed),
-            customers.duration[rows],
-            manifest,
-            -customers.since_training,
+    predictor: Predictor
+    customers: Observations
+    inputs: EncodedFeatures
+    reference: EncodedFeatures
+    topics: list[Topic]
+    signs: Floats
+
+    def __post_init__(self) -> None:
+        everyone = np.arange(len(self.customers))
+        self._actual = self._risks([], everyone)
+        self._without = [self._risks(topic.features, everyone) for topic in self.topics]
+
+    def _risks(self, replaced: Sequence[Feature], rows: Ints) -> Floats:
+        """The whole risk and then each cause's, shape (1 + causes, rows)."""
+        manifest, customers = self.predictor.manifest, self.customers
+        changed = self.inputs.take(rows).with_values_of(
+            self.reference.take(rows), manifest, replaced
         )
-        return manifest.table.churn.churn_within(remaining, manifest.horizons[-1])
+        curves, horizon = curves_of(self.predictor, changed), manifest.horizons[-1]
+        ahead = look_ahead(curves, customers.duration[rows], manifest, -customers.since_training)
+        by_cause = churn_by_cause(ahead, [horizon])[0] if curves.causes else []
+        return np.array([manifest.table.churn.churn_within(ahead, horizon), *by_cause], np.float32)
 
-    actual, effects = risk([], everyone), np.zeros((len(topics) + count, len(customers)))
-    for index, topic in enumerate(topics):
-        without = risk(topic.features, everyone)
-        events = (manifest.events or np.inf) * _share_alike(topic, inputs, manifest)
-        noise = np.maximum(_STANDARD_ERRORS / np.sqrt(events), _LEAST_SHARE)
-        is_clear = signs * (_log_hazard(actual) - _log_hazard(without)) > noise
-        effects[index] = np.where(is_clear, 100 * signs * (actual - without), 0)
+    def ranked(self, count: int, which: int = 0) -> list[pa.Array]:
+        """Describe the `count` largest effects on the whole risk, or on a cause, counted from 1."""
+        manifest, customers, signs = self.predictor.manifest, self.customers, self.signs
+        actual, effects = self._actual[which], np.zeros((len(self.topics) + count, len(customers)))
+        known_events = manifest.cause_events[which - 1] if which else manifest.events
+        for index, topic in enumerate(self.topics):
+            without = self._without[index][which]
+            events = (known_events or np.inf) * _share_alike(topic, self.inputs, manifest)
+            noise = np.maximum(_STANDARD_ERRORS / np.sqrt(events), _LEAST_SHARE)
+            is_clear = signs * (_log_hazard(actual) - _log_hazard(without)) > noise
+            effects[index] = np.where(is_clear, 100 * signs * (actual - without), 0)
 
-    columns = []
-    for chosen in np.argsort(-effects, axis=0, kind="stable")[:count]:
-        sizes = effects[chosen, everyone]
-        # Each row points into `words`, whose first entry is the null for "no reason".
-        words, places = [pa.array([None], pa.string())], np.zeros(len(customers), np.int64)
-        for index in np.unique(chosen[sizes >= _LEAST_POINTS]):
-            rows = np.flatnonzero((chosen == index) & (sizes >= _LEAST_POINTS))
-            for own, text in _described(topics[index], customers, rows, risk, signs):
-                places[own] = sum(map(len, words)) + np.arange(len(own))
-                words.append(text)
-        text = pa.concat_arrays(words).take(places)
-        columns.append(pc.binary_join_element_wise(text, _in_points(signs * sizes), " "))
-    return columns
+        def risk(replaced: Sequence[Feature], rows: Ints) -> Floats:
+            return np.asarray(self._risks(replaced, rows)[which])
+
+        columns = []
+        for chosen in np.argsort(-effects, axis=0, kind="stable")[:count]:
+            sizes = effects[chosen, np.arange(len(customers))]
+            # Each row points into `words`, whose first entry is the null for "no reason".
+            words, places = [pa.array([None], pa.string())], np.zeros(len(customers), np.int64)
+            for index in np.unique(chosen[sizes >= _LEAST_POINTS]):
+                rows = np.flatnonzero((chosen == index) & (sizes >= _LEAST_POINTS))
+                for own, text in _described(self.topics[index], customers, rows, risk, signs):
+                    places[own] = sum(map(len, words)) + np.arange(len(own))
+                    words.append(text)
+            text = pa.concat_arrays(words).take(places)
+            columns.append(pc.binary_join_element_wise(text, _in_points(signs * sizes), " "))
+        return columns
 
 
 def _described(

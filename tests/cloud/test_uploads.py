@@ -14,7 +14,7 @@ PRIVATE = ["customers.csv", "log.parquet", "rows.jsonl.gz", "export", ".env", "o
 SOURCE = {
     path.relative_to(ROOT).as_posix()
     for package in PACKAGES
-    for pattern in ("*.py", "py.typed", "templates/*")
+    for pattern in ("*.py", "py.typed", "requirements.txt", "templates/*")
     for path in (ROOT / package).rglob(pattern)
 }
 

@@ -44,10 +44,20 @@ def test_stored_models_and_records_still_open(tmp_path, version):
     assert Path(train_job(config), "manifest.json").is_file()
 
 
-@pytest.mark.parametrize("version", ["2", "3"])
+@pytest.mark.parametrize("version", ["2", "3", "4"])
 def test_a_stored_promotion_model_still_opens(tmp_path, version):
     folder = shutil.copytree(HERE / version, tmp_path / "stored")
     assert_predicts_as_before(folder, "promotion_model", "offers.csv", "effects.csv")
+
+
+def test_saving_an_earlier_model_converts_it_once_and_for_all(tmp_path, python):
+    folder = shutil.copytree(HERE / "2", tmp_path / "stored")
+    churncast.load(folder / "model").save(folder / "model")
+    script = (
+        "import sys, churncast; churncast.load('model'); assert 'tensorflow' not in sys.modules"
+    )
+    assert python("-c", script, cwd=folder).returncode == 0
+    assert_predicts_as_before(folder, "model", "customers.csv", "predictions.csv")
 
 
 def test_loading_a_model_unpickles_nothing(python):

@@ -31,9 +31,9 @@ LOG = {"time": "date", "amount": "amount", "window": 60}
 def read(log, id="id", columns=None, **transactions):
     """Return what preprocessing learns of a log (a frame or a path), and its snapshots."""
     opened = [as_part(log)] if isinstance(log, pd.DataFrame) else open_source(str(log))
-    roles = Columns(id=id, transactions=LOG | transactions, **(columns or {}))
+    roles = Columns(id=id, transactions=LOG | {"window": 60} | transactions, **(columns or {}))
     job = PreprocessingJob.of(opened, roles, Settings())
-    taken = snapshot_table(Flow(), job.divided(), job, 60, None)
+    taken = snapshot_table(Flow(), job.divided(), job, roles, None)
     table = parts.whole_table(taken.parts, taken.parts[0].schema.names)
     return taken.job.source_log, table.to_pandas()
 

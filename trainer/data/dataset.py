@@ -9,12 +9,18 @@ import tensorflow as tf
 
 from churncore.arrays import Floats
 from churncore.artifacts.manifest import Manifest, SplitName, Summary, damaged_records_error
-from churncore.artifacts.records import OUTCOME_FIELDS, Field, feature_fields, parsing_spec
+from churncore.artifacts.records import (
+    OUTCOME_FIELDS,
+    Field,
+    cause_fields,
+    feature_fields,
+    parsing_spec,
+)
 from churncore.console import progress
 from churncore.execution.parallel import ordered_map
 from churncore.io import storage
 from churncore.outcomes.observations import Observations
-from churncore.outcomes.schema import EVENT, ID, LABELS
+from churncore.outcomes.schema import CAUSE, EVENT, ID, LABELS
 from trainer.data.outcome_sample import OUTCOME_KEYS, OutcomeSample
 from trainer.data.shuffle import Chunk, Tensors, shuffled
 from trainer.layers.feature_coding import FeatureCoding
@@ -53,6 +59,8 @@ class Dataset:
     """The number of rows over all workers."""
     label_sums: Floats
     """The `[survival | failure]` labels summed over all workers' rows."""
+    cause_sums: Floats
+    """The failure labels summed over all workers' rows of each cause, shape (causes, intervals)."""
     checksum: int
     """A checksum of all workers' rows, by which a checkpoint recognises its data."""
     cluster: Cluster
@@ -88,10 +96,15 @@ def _packed(
         labels *= tf.gather(tf.constant(weights, tf.float32), features[EVENT])[:, None]
     survived, failed = tf.split(labels, 2, axis=1)
     customers = tf.cast(tf.strings.to_hash_bucket_fast(features[ID], 2**31 - 1), tf.int32)
-    tensors = Tensors(*coding.call(features), tf.cast(survived - failed, tf.float16), customers)
+    causes = tf.fill(tf.shape(customers), -1)
+    if CAUSE in features:
+        causes = tf.cast(tf.where(tf.math.is_nan(features[CAUSE]), -1.0, features[CAUSE]), tf.int32)
+    packed = tf.cast(survived - failed, tf.float16)
+    tensors = Tensors(*coding.call(features), packed, customers, causes)
     hashes = tf.bitcast(tf.fingerprint(features[LABELS]), tf.int64)
     for tensor in (customers, *(matrix for matrix in tensors[:2] if matrix.shape[1])):
         hashes = tf.bitwise.bitwise_xor(hashes, tf.bitcast(tf.fingerprint(tensor), tf.int64))
+    hashes += tf.cast(causes + 1, tf.int64)
     outcomes = tf.stack([tf.cast(features[key], tf.float32) for key in OUTCOME_KEYS], axis=1)
     return Block(tensors, hashes, tf.reduce_sum(tf.cast(labels, tf.float64), axis=0), outcomes)
 
@@ -107,11 +120,13 @@ def _gathered(
             ("numbers", np.float32, (len(manifest.table.keys("number")),)),
             ("codes", np.int32, (len(manifest.table.keys("category")),)),
             ("customers", np.int32),
+            ("causes", np.int32),
             ("labels", np.float16, (intervals,)),
         ],
         align=True,
     )
     label_sums, checksum = np.zeros(2 * intervals), np.zeros(1, np.uint32)
+    cause_sums = np.zeros((len(manifest.table.causes), intervals))
     samples: list[OutcomeSample] = []
 
     def packed(block: Block) -> np.ndarray:
@@ -119,6 +134,10 @@ def _gathered(
         for name, values in (("hash", block.hashes), *block.tensors._asdict().items()):
             rows[name] = values
         label_sums[:] += np.asarray(block.label_sums)
+        for code, sums in enumerate(cause_sums):
+            sums -= (
+                rows["labels"][rows["causes"] == code].astype(np.float32).clip(max=0).sum(axis=0)
+            )
         checksum[:] += rows["hash"].astype(np.uint32).sum(dtype=np.uint32)
         columns = (rows[name] for name in ("hash", "numbers", "codes", "customers"))
         whole = OutcomeSample._make([*columns, np.asarray(block.outcomes)])
@@ -133,6 +152,7 @@ def _gathered(
         rows,
         total_rows,
         cluster.total(label_sums),
+        cluster.total(cause_sums) if cause_sums.size else cause_sums,
         int(cluster.total(checksum)[0]),
         cluster,
         OutcomeSample.joined(samples) if samples else None,
@@ -144,7 +164,7 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
     coding, keys = FeatureCoding.of(manifest.fitted_features), [ID, *feature_fields(manifest.table)]
 
     def block(piece: Observations) -> Block:
-        features = as_tensors(piece, [*keys, *OUTCOME_KEYS])
+        features = as_tensors(piece, [*keys, *OUTCOME_KEYS, *cause_fields(manifest.table)])
         labels = piece.labels(manifest.intervals)
         return _packed(
             coding, features | {LABELS: labels, EVENT: piece.event.astype(int)}, manifest.weights
@@ -164,7 +184,7 @@ def from_records(folder: str, summary: Summary, split: SplitName, cluster: Clust
     """
     manifest, rows = summary.manifest(), summary.splits[split].rows
     coding, fields = FeatureCoding.of(manifest.fitted_features), feature_fields(summary.table)
-    fields |= {ID: Field("string"), EVENT: Field("int64")}
+    fields |= {ID: Field("string"), EVENT: Field("int64"), **cause_fields(summary.table)}
     fields = {key: OUTCOME_FIELDS[key] for key in OUTCOME_KEYS} | fields
     fields[LABELS] = Field("float32", shape=(2 * len(summary.intervals),))
     wanted = parsing_spec(fields, tf.io.FixedLenFeature)

@@ -31,6 +31,8 @@ class Tensors(NamedTuple):
     """
     customers: tf.Tensor
     """A hash of the id, which keeps a customer's rows in one fold."""
+    causes: tf.Tensor
+    """The index of each row's cause of leaving, or -1."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from importlib import import_module
 from trainer.layers.category_embedding import CategoryEmbedding
 from trainer.layers.category_encoding import CategoryEncoding
 from trainer.layers.category_lookup import CategoryLookup
+from trainer.layers.cause_head import CauseHead
 from trainer.layers.ensemble_dense import EnsembleDense
 from trainer.layers.feature_coding import FeatureCoding
 from trainer.layers.hazard_head import HazardHead
@@ -20,6 +21,7 @@ __all__ = [
     "CategoryEmbedding",
     "CategoryEncoding",
     "CategoryLookup",
+    "CauseHead",
     "EnsembleDense",
     "FeatureCoding",
     "HazardHead",

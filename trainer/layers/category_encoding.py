@@ -46,7 +46,7 @@ class CategoryEncoding(keras.layers.Layer):
         for index, (shares, counts) in enumerate(zip(self._shares, self._counts, strict=True)):
             own = codes[index]
             hot = tf.cast(own == np.arange(len(shares), dtype=np.int32)[:, None], tf.float32)
-            blocks.append(tf.where(own == len(counts), 0.0, (hot - shares) * _HEIGHT))
+            blocks.append((hot - shares) * (_HEIGHT * tf.cast(own < len(counts), tf.float32)))
         return batch_first(tf.concat(blocks, axis=0))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

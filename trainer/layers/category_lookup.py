@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from churncore.parsing.flags import NO, YES
+from churncore.artifacts.category_codes import category_codes
 
 
 @keras.saving.register_keras_serializable("churncast")
@@ -28,28 +28,18 @@ class CategoryLookup(keras.layers.Layer):
     def __init__(self, values: Sequence[str], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.values = tuple(values)
-        codes: dict[bytes, int] = {}
-        for code, key in enumerate(_plain(tf.constant(self.values, tf.string)).numpy()):
-            codes.setdefault(key, code)
-        if all(key.decode() in ("", *YES, *NO) for key in codes):
-            for words in ([word.encode() for word in side] for side in (YES, NO)):
-                for known in sorted(codes.keys() & words):
-                    codes = dict.fromkeys(words, codes[known]) | codes
         # A table cannot be empty, and no trimmed text is a space.
-        codes[b" "] = len(values)
+        codes = category_codes(self.values) | {" ": len(values)}
         initializer = tf.lookup.KeyValueTensorInitializer(list(codes), list(codes.values()))
         self.table = tf.lookup.StaticHashTable(initializer, default_value=len(values))
 
     def call(self, text: tf.Tensor) -> tf.Tensor:
         distinct, indices = tf.unique(text)
-        return tf.gather(self.table.lookup(_plain(distinct)), indices)
+        plain = tf.strings.lower(tf.strings.strip(distinct), encoding="utf-8")
+        return tf.gather(self.table.lookup(plain), indices)
 
     def compute_output_spec(self, text: keras.KerasTensor) -> keras.KerasTensor:
         return keras.KerasTensor(text.shape, "int32")
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "values": list(self.values)}
-
-
-def _plain(text: tf.Tensor) -> tf.Tensor:
-    return tf.strings.lower(tf.strings.strip(text), encoding="utf-8")

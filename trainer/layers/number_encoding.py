@@ -72,8 +72,10 @@ class NumberEncoding(keras.layers.Layer):
     def call(self, numbers: tf.Tensor) -> tf.Tensor:
         numbers = batch_last(numbers)
         origin, slope, shift, floor, ceiling = self._terms[..., None]
-        pieces = tf.maximum(tf.minimum((numbers - origin) * slope + shift, ceiling), floor)
-        pieces = tf.where(tf.math.is_finite(numbers), pieces, 0.0)
+        is_given = tf.abs(numbers) < np.inf
+        given = tf.where(is_given, numbers, 0.0)
+        pieces = tf.maximum(tf.minimum((given - origin) * slope + shift, ceiling), floor)
+        pieces *= tf.cast(is_given, tf.float32)
         flat = tf.reshape(pieces, [origin.size, tf.shape(numbers)[1]])
         flags = tf.gather(tf.math.is_nan(numbers), tf.constant(self._flagged, tf.int32))
         return batch_first(tf.concat([flat, tf.cast(flags, tf.float32)], axis=0))

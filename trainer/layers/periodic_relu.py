@@ -37,13 +37,11 @@ class PeriodicReLU(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         inputs = batch_last(inputs) + self.bias.value
-        outputs = tf.nn.relu(inputs)
-        if self.periodic:
-            is_periodic = np.arange(self.bias.shape[1])[:, None] < self.periodic
-            outputs = tf.where(
-                is_periodic, _near_sine(inputs / (2 * np.pi) + self._phases), outputs
-            )
-        return batch_first(outputs)
+        if not self.periodic:
+            return batch_first(tf.nn.relu(inputs))
+        waves, others = tf.split(inputs, [self.periodic, inputs.shape[1] - self.periodic], axis=1)
+        waves = _near_sine(waves * (0.5 / np.pi) + self._phases[:, : self.periodic])
+        return batch_first(tf.concat([waves, tf.nn.relu(others)], axis=1))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

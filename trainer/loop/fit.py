@@ -1,6 +1,7 @@
 """Fitting a network: epochs, weight averaging and early stopping."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from churncore.artifacts.manifest import Manifest
 from churncore.config import Learning
 from churncore.errors import ChurncastError
 from churncore.events.tenure_features import renewal_cycles
-from churncore.survival.kaplan_meier import smoothed_hazards
+from churncore.survival.kaplan_meier import grid_hazards, smoothed_hazards
 from churncore.survival.recalibration import level_shift, stayers_shift
 from trainer.data.dataset import Dataset
 from trainer.defaults import SCARCE_EVENTS, Hyperparameters, default_hyperparameters
@@ -24,6 +25,7 @@ from trainer.models.hazard import ARCHITECTURE, HazardModel
 _AVERAGED = 0.2
 # Averaging members cancels some of their overfitting, so each is kept a little past its own best.
 _PAST_THE_BEST = 1.3
+_LEAVERS_OF_PRIOR = 4
 
 
 @dataclass(frozen=True)
@@ -69,9 +71,11 @@ class Fit:
         )
         if earlier is None:
             config: dict[str, Any] = {name: getattr(hyperparameters, name) for name in ARCHITECTURE}
-            config["hazards"] = smoothed_hazards(train.label_sums, manifest.intervals).tolist()
+            start = smoothed_hazards if hyperparameters.smoothed_start else grid_hazards
+            config["hazards"] = start(train.label_sums, manifest.intervals).tolist()
             config |= {"features": manifest.fitted_features.model_dump_json(), "seed": self.seed}
             config |= {"renewals": renewal_cycles(manifest.table), "edges": manifest.intervals}
+            config["shares"] = _starting_shares(train.cause_sums).tolist()
         else:
             hyperparameters, config = _warm_start_settings(
                 earlier, hyperparameters, manifest, learning
@@ -86,6 +90,8 @@ class Fit:
         self._folded = hyperparameters.early_stopping and not self._validated
         self._steps = Steps(networks, hyperparameters, train, self.seed, self._folded)
         self._average, self._kept = self.network.get_weights(), self.network.get_weights()
+        self.is_cancelled = False
+        """Another thread sets this to end the training at its next round of steps."""
         self._losses = np.zeros(0)
         self._held_out = np.zeros((0, hyperparameters.members))
 
@@ -152,6 +158,8 @@ class Fit:
         sums = np.zeros((2, self.hyperparameters.members))
         done = float(len(self._losses))
         for part, losses, weights in self._steps.epoch(len(self._losses)):
+            if self.is_cancelled:
+                raise CancelledError
             sums, done = sums + losses, done + part
             share = min(1, part / (_AVERAGED * done))
             for average, weight in zip(self._average, weights, strict=True):
@@ -180,10 +188,13 @@ class Fit:
         customers who left, and only with dropout on. Both leave too little risk for everyone else.
         """
         train, validation = self.data
-        if not (self._folded or self._validated) or train.events >= SCARCE_EVENTS:
+        # Snapshots show each departure many times, so their count says nothing of scarcity.
+        weights = self.hyperparameters.interval_weights
+        if not (self._folded or self._validated) or (train.events >= SCARCE_EVENTS and not weights):
             return
         unseen = self._steps.unseen(train if self._folded else validation)
-        events = np.split(train.label_sums, 2)[1].sum()
+        unseen = replace(unseen, at_risk=unseen.at_risk * (weights or 1))
+        events = (np.split(train.label_sums, 2)[1] * (weights or 1)).sum()
         shift = level_shift(unseen, events, train.total_rows, self.cluster.total)
         if self._scores_its_own_rows:
             shift += stayers_shift(unseen, self.cluster.total)
@@ -230,6 +241,13 @@ class Fit:
         self.network.set_weights(weights)
         yield
         self.network.set_weights(current)
+
+
+def _starting_shares(counts: Floats) -> Floats:
+    """Each cause's share of each interval's leavers, pulled towards its share of all of them."""
+    overall = counts.sum(axis=1, keepdims=True) + 0.5
+    smoothed = counts + _LEAVERS_OF_PRIOR * overall / overall.sum()
+    return np.asarray(smoothed / smoothed.sum(axis=0))
 
 
 def _warm_start_settings(

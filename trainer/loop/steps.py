@@ -18,9 +18,9 @@ from trainer.data.shuffle import LONGEST_RUN, Chunk, Tensors
 from trainer.defaults import Hyperparameters
 from trainer.layers.hazard_head import logit_of_rate
 from trainer.layers.layout import batch_last
-from trainer.models.curves import log_survival, rates
+from trainer.models.curves import cause_shares, log_survival, rates
 from trainer.models.hazard import HazardModel
-from trainer.models.loss import hazard_loss
+from trainer.models.loss import cause_loss, hazard_loss
 from trainer.tracing import traced
 
 _ROWS_IN_A_CALL = 131_072
@@ -163,7 +163,7 @@ class Steps:
         """
         network, chunk = self._networks[0], data.chunks[0]
         size = min(chunk.rows, _MOST_UNSEEN_ROWS)  # They are in a random order.
-        numbers, codes, labels, customers = (tensor.numpy()[:size] for tensor in chunk.tensors())
+        numbers, codes, labels, customers, _ = (tensor.numpy()[:size] for tensor in chunk.tensors())
         members = customers % self._folds if data is self._data else np.zeros(size, int)
         rows = np.flatnonzero(members < network.members)
         logits, hazards = np.zeros((2, len(rows), network.intervals))
@@ -244,8 +244,11 @@ class Steps:
         masks = [tf.where(held[:, None], 1.0, tf.gather(mask, turn)) for mask in all_masks]
         sides = tf.cast(tf.stack([~held, held]), tf.float32)
         with tf.GradientTape() as tape:
-            logits = network.logits(batch.numbers, batch.codes, masks)
-            losses = hazard_loss(*self._labels(batch), batch_last(logits))
+            logits, of_causes = network.all_logits(batch.numbers, batch.codes, masks)
+            survived, failed = self._labels(batch)
+            losses = hazard_loss(survived, failed, batch_last(logits))
+            if of_causes is not None:
+                losses += cause_loss(failed, batch.causes, batch_last(of_causes))
         values, penalties = [weight.value for weight in weights], network.penalties(self._l2)
         gradients = tape.gradient(losses, values, output_gradients=sides[0] / self._batch)
         for index, weight in enumerate(weights):
@@ -265,8 +268,12 @@ class Steps:
 
     def _loss(self, batch: Tensors) -> tf.Tensor:
         """Compute the summed loss of the ensemble's mean survival curve on one batch."""
-        logs = log_survival(self._networks[0].logits(batch.numbers, batch.codes))
-        return tf.reduce_sum(hazard_loss(*self._labels(batch), logit_of_rate(rates(logs))))
+        logits, of_causes = self._networks[0].all_logits(batch.numbers, batch.codes)
+        survived, failed = self._labels(batch)
+        losses = hazard_loss(survived, failed, logit_of_rate(rates(log_survival(logits))))
+        if of_causes is not None:
+            losses += cause_loss(failed, batch.causes, tf.math.log(cause_shares(of_causes) + 1e-30))
+        return tf.reduce_sum(losses)
 
 
 def _loaded(chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Tensors]]:

@@ -21,9 +21,9 @@ def writing(folder: str) -> Iterator[None]:
 
 
 @contextmanager
-def tensorboard(folder: str) -> Iterator[Callable[[Epoch], None]]:
+def tensorboard(folder: str, suffix: str = "") -> Iterator[Callable[[Epoch], None]]:
     """Yield a function that logs an epoch's losses, in a new time-stamped folder under `folder`."""
-    run = storage.join(folder, datetime.now(UTC).strftime("%Y%m%d-%H%M%S"))
+    run = storage.join(folder, datetime.now(UTC).strftime("%Y%m%d-%H%M%S") + suffix)
     with storage.mirrored(run) as (local, upload):
         with writing(local):
             writer = tf.summary.create_file_writer(local)

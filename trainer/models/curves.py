@@ -9,7 +9,7 @@ from trainer.layers.layout import batch_last
 
 def member_log_survival(logits: tf.Tensor) -> tf.Tensor:
     """Convert logits (batch, members, intervals) to log S, shape (members, intervals, batch)."""
-    return _cumulative(tf.nn.softplus(batch_last(logits)))
+    return _cumulative(_softplus(batch_last(logits)))
 
 
 def log_survival(logits: tf.Tensor) -> tf.Tensor:
@@ -22,6 +22,13 @@ def log_survival(logits: tf.Tensor) -> tf.Tensor:
         return logs[0]
     highest = tf.reduce_max(logs, axis=0)
     return highest + tf.math.log(tf.reduce_mean(tf.exp(logs - highest), axis=0))
+
+
+def cause_shares(logits: tf.Tensor) -> tf.Tensor:
+    """Convert a `CauseHead`'s logits to the members' mean shares, (causes, intervals, batch)."""
+    logits = batch_last(logits)
+    odds = tf.exp(logits - tf.reduce_max(logits, axis=1, keepdims=True))
+    return tf.reduce_mean(odds / tf.reduce_sum(odds, axis=1, keepdims=True), axis=0)
 
 
 def rates(logs: tf.Tensor) -> tf.Tensor:
@@ -39,6 +46,14 @@ def recalibrated(logs: tf.Tensor, recalibration: Recalibration | None) -> tf.Ten
         return logs
     shifts = np.array(recalibration.shifts, np.float32)[:, None]
     return _cumulative(tf.exp(recalibration.slope * tf.math.log(rates(logs)) + shifts))
+
+
+def _softplus(logits: tf.Tensor) -> tf.Tensor:
+    """log(1 + exp(x)). ONNX Runtime's own takes one number at a time, and a quarter of all time."""
+    odds = tf.exp(-tf.abs(logits))
+    # The bounds on log(1 + odds) keep a small hazard exact, where 1 + odds is rounded.
+    bounded = tf.minimum(tf.maximum(tf.math.log(1 + odds), odds * (1 - 0.5 * odds)), odds)
+    return tf.nn.relu(logits) + bounded
 
 
 def _cumulative(rates: tf.Tensor) -> tf.Tensor:

@@ -11,6 +11,7 @@ from churncore.artifacts.feature_statistics import FittedFeatures
 from churncore.survival.recalibration import Recalibration
 from trainer.layers.category_embedding import CategoryEmbedding
 from trainer.layers.category_encoding import MOST_ONE_HOT_VALUES, CategoryEncoding
+from trainer.layers.cause_head import CauseHead
 from trainer.layers.ensemble_dense import EnsembleDense
 from trainer.layers.feature_coding import FeatureCoding
 from trainer.layers.hazard_head import HazardHead
@@ -50,6 +51,7 @@ class HazardModel(keras.Model):
         recalibration: The fields of a `Recalibration` that `survival` applies, if any.
         renewals: The length of the cycle of each feature that counts down to a renewal, by key.
         edges: The upper edges of the intervals, which renewals need.
+        shares: With causes: each one's share of each interval's departures at the start.
         **kwargs: Those of any Keras model, such as `name`.
     """
 
@@ -67,6 +69,7 @@ class HazardModel(keras.Model):
         recalibration: Mapping[str, Any] | None = None,
         renewals: Mapping[str, float] | None = None,
         edges: Sequence[float] = (),
+        shares: Sequence[Sequence[float]] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -82,6 +85,7 @@ class HazardModel(keras.Model):
         self.numbers, self.categories = encodings_of(fitted, ramps)
         self.head = HazardHead(hazards, kind == "proportional", name="head")
         self.intervals = len(hazards)
+        self.cause_head = CauseHead(shares, name="causes") if shares else None
         self._renewals, self._edges = tuple((renewals or {}).items()), tuple(edges)
         self.renewal_effect = None
         if renewals and kind == "flexible":
@@ -89,7 +93,7 @@ class HazardModel(keras.Model):
 
         # The first layer also holds the linear path, so that both are one product.
         self._first = hidden[0] if hidden else 0
-        self._linear = self.head.terms if linear_path or not hidden else 0
+        self._linear = self.head.terms + len(shares) if linear_path or not hidden else 0
         periodic = round(self._first * waves)
         spreads = np.repeat(
             [_PERIODIC_SPREAD, _RELU_SPREAD, 0], [periodic, self._first - periodic, self._linear]
@@ -124,18 +128,22 @@ class HazardModel(keras.Model):
             activation.build((None, self.members, units))
         for embedding in self.embeddings:
             embedding.build((None,))
-        self.head.build((None, self.members, self.hidden[-1] if self.hidden else 0))
-        if self.renewal_effect:
-            self.renewal_effect.build((None, self.members, self.hidden[-1] if self.hidden else 0))
+        heads: list[Any] = [self.head, self.renewal_effect, self.cause_head]
+        for head in filter(None, heads):
+            head.build((None, self.members, self.hidden[-1] if self.hidden else 0))
         self.numbers.built = self.categories.built = self.built = True
 
     def call(self, features: Mapping[str, tf.Tensor]) -> tf.Tensor:
         return self.logits(*self.coding.call(features))
 
-    def logits(
+    def logits(self, numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
+        """As calling the model, from the matrices that `FeatureCoding` gives."""
+        return self.all_logits(numbers, codes)[0]
+
+    def all_logits(
         self, numbers: tf.Tensor, codes: tf.Tensor, masks: Sequence[tf.Tensor] = ()
-    ) -> tf.Tensor:
-        """As calling the model, from the matrices that `FeatureCoding` gives.
+    ) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """Compute the logits of the hazard, and those of the causes' shares.
 
         Args:
             numbers: Float32, shape (batch, numbers).
@@ -143,7 +151,8 @@ class HazardModel(keras.Model):
             masks: For dropout: what each hidden layer is multiplied by, (members, units, batch).
 
         Returns:
-            Logits, shape (batch, members, intervals).
+            The hazard's, shape (batch, members, intervals), and the causes', shape (batch, members,
+            causes, intervals), or None if the model has none.
         """
         first = batch_last(
             self.dense[0].call(encoded(self.numbers, self.categories, numbers, codes))
@@ -155,13 +164,19 @@ class HazardModel(keras.Model):
             hidden = activation.call(self.dense[number].call(hidden) if number else hidden)
             if masks:
                 hidden = batch_first(batch_last(hidden) * masks[number])
-        linear = batch_first(first[:, self._first :]) if self._linear else None
-        logits = self.head.call(hidden, linear)
-        if self.renewal_effect is None:
-            return logits
-        places = [self.coding.number_keys.index(key) for key, _ in self._renewals]
-        effect = self.renewal_effect.call(hidden, tf.gather(numbers, places, axis=1))
-        return batch_first(batch_last(logits) + batch_last(effect))
+        of_hazard = of_causes = None
+        if self._linear:
+            end = self._first + self.head.terms
+            of_hazard, of_causes = (
+                batch_first(first[:, self._first : end]),
+                batch_first(first[:, end:]),
+            )
+        logits = self.head.call(hidden, of_hazard)
+        if self.renewal_effect:
+            places = [self.coding.number_keys.index(key) for key, _ in self._renewals]
+            effect = self.renewal_effect.call(hidden, tf.gather(numbers, places, axis=1))
+            logits = batch_first(batch_last(logits) + batch_last(effect))
+        return logits, self.cause_head.call(hidden, of_causes) if self.cause_head else None
 
     def survival(self, features: Mapping[str, Any]) -> tf.Tensor:
         """The members' mean survival at the upper edge of each interval, (batch, intervals)."""
@@ -174,12 +189,12 @@ class HazardModel(keras.Model):
             layer.kernel for layer in self.embeddings
         ]
         kernels += [self.head.smooth_kernel, self.head.free_kernel]
-        kernels += [self.renewal_effect.kernel] if self.renewal_effect else []
+        kernels += [head.kernel for head in (self.renewal_effect, self.cause_head) if head]
         tables = [embedding.table for embedding in self.embeddings]
         return (
             dict.fromkeys(map(id, kernels), l2)
             | dict.fromkeys(map(id, tables), l2 + _EMBEDDING_L2)
-            | {id(self.head.baseline): _BASELINE_L2}
+            | {id(head.baseline): _BASELINE_L2 for head in (self.head, self.cause_head) if head}
         )
 
     def get_config(self) -> dict[str, Any]:
@@ -190,6 +205,7 @@ class HazardModel(keras.Model):
             "hazards": self.head.get_config()["hazards"],
             "renewals": dict(self._renewals),
             "edges": list(self._edges),
+            "shares": self.cause_head.get_config()["shares"] if self.cause_head else [],
             "recalibration": self.recalibration and self.recalibration.model_dump(),
         }
 

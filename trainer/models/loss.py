@@ -54,3 +54,23 @@ def hazard_loss(survived: tf.Tensor, failed: tf.Tensor, logits: tf.Tensor) -> tf
 
     at_risk = survived + failed
     return tf.custom_gradient(loss)(logits)
+
+
+def cause_loss(failed: tf.Tensor, causes: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """-log(share) of each leaver's cause, in the interval in which they left.
+
+    With `hazard_loss`, it is the likelihood of competing causes. It is 0 for those who stayed, and
+    for leavers with no cause, who still count in the hazard.
+
+    Args:
+        failed: As in `hazard_loss`, shape (intervals, batch).
+        causes: Each row's cause as an index, or -1, shape (batch,).
+        logits: Shape (..., causes, intervals, batch).
+
+    Returns:
+        Losses, shape (..., batch).
+    """
+    chosen = tf.reduce_sum(logits * tf.sign(failed), axis=-2)
+    logs = chosen - tf.reduce_logsumexp(chosen, axis=-2, keepdims=True)
+    own = tf.one_hot(causes, logits.shape[-3], axis=0)
+    return -tf.reduce_sum(failed, axis=0) * tf.reduce_sum(own * logs, axis=-2)

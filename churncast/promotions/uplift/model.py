@@ -10,7 +10,8 @@ from pydantic import model_validator
 
 from churncore.arrays import Floats
 from churncore.artifacts.feature_statistics import FittedFeatures
-from churncore.artifacts.manifest import MODEL_FORMAT, read_stored, result_folder
+from churncore.artifacts.manifest import MODEL_FORMAT, as_json, read_stored, result_folder
+from churncore.artifacts.model_folder import saved_checksum, write_folder
 from churncore.config.loading import validated
 from churncore.config.request import Request
 from churncore.io import storage
@@ -125,14 +126,11 @@ class PromotionModel:
 
     def save(self, folder: str) -> None:
         """Write the folder that `load` and `churncast predict` take."""
-        from trainer.export import save_module
+        from trainer.export import saved_files
 
-        def described(checksum: str) -> PromotionManifest:
-            return self.response.model_copy(update={"network": checksum})
-
-        save_module(
-            self.network, {"serving_default": self.network.from_features}, folder, INDEX, described
-        )
+        files = saved_files(self.network, {"serving_default": self.network.from_features})
+        text = as_json(self.response.model_copy(update={"network": saved_checksum(files)}))
+        write_folder(folder, files | {INDEX: text.encode()}, INDEX)
 
     def forecast(self, rows: Observations) -> UpliftForecast:
         """Predict the offer's results for rows whose features are already parsed."""

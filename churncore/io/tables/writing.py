@@ -16,6 +16,7 @@ from churncore.execution.parallel import ordered_map
 from churncore.io import storage
 from churncore.io.atomic import atomic_write
 from churncore.parsing.ids import in_digits, is_fractional
+from churncore.parsing.text import as_text
 
 Batches = Iterable[pa.RecordBatch]
 Writer = Callable[[pa.NativeFile, pa.Schema, Batches], None]
@@ -49,6 +50,11 @@ def publish_table(path: str, schema: pa.Schema, batches: Batches) -> None:
     with atomic_write(path) as write:
         write_table(write.file, schema, batches)
         write.publish_file()
+
+
+def without_formula_escapes(cells: pa.Array) -> pa.Array:
+    """Return the text that a CSV file's cells had before they were guarded for spreadsheets."""
+    return pc.replace_substring_regex(as_text(cells), r"^'([-+=@])", r"\1")
 
 
 def _write_csv(file: pa.NativeFile, schema: pa.Schema, batches: Batches) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from churncore.calendar_time.counts import PeriodCounts, count_by_period
 from churncore.calendar_time.fitting import fit_calendar_level
-from churncore.calendar_time.state_space import estimate_level
+from churncore.calendar_time.state_space import estimate_level, future_levels
 from churncore.outcomes.observations import Observations
 from churncore.survival.curves import Curves, RateFactors, Remaining
 from tests.businesses import AS_OF, TODAY, business
@@ -98,9 +98,9 @@ def test_a_level_that_has_always_returned_is_expected_to_return():
 def test_the_past_movement_of_a_random_walk_is_measured():
     random = np.random.default_rng(0)
     observed = random.poisson(2000 * np.exp(random.normal(0, 0.2, 60).cumsum()))
-    assert estimate_level(observed, np.full(60, 2000.0)).movement.lasting == pytest.approx(
-        0.2, rel=0.3
-    )
+    belief = estimate_level(observed, np.full(60, 2000.0)).belief
+    _, paths = future_levels(belief, 9, 1000, random)
+    assert np.log(paths[:, -1]).std() == pytest.approx(0.2 * 9**0.5, rel=0.3)
 
 
 def test_each_band_of_the_level_multiplies_the_rate_in_its_own_time():

@@ -307,3 +307,12 @@ def test_the_warehouse_and_the_invoice_lines(real_data):
     summary, _ = prepared(table, subscriptions=dates, where="valid_invoice = 1")
     assert (summary.customers, summary.customers - summary.active) == (618, 170)
     assert "renewed" in summary.left_out
+
+
+def test_dates_on_the_first_of_a_month_do_not_make_a_number_look_like_the_id():
+    table = business(5000).drop(columns=["risk", "id"])
+    table["age"] = np.random.default_rng(0).integers(100, size=len(table))
+    for name in DATES.values():
+        table[name] = table[name].dt.to_period("M").dt.to_timestamp()
+    summary, _ = prepare(as_part(table), Columns(subscriptions=DATES), EVERYONE)
+    assert summary.customers == 5000

@@ -18,6 +18,7 @@ EXAMPLES = [
         np.int32([[0, 1], [2, 3]] * 2 + [[1, 0]]),
     ),
     (lambda: layers.CategoryLookup(["basic", "pro"]), TEXTS),
+    (lambda: layers.CauseHead([[0.7, 0.5], [0.3, 0.5]]), HIDDEN),
     (lambda: layers.EnsembleDense(4, members=2), NUMBERS),
     (lambda: layers.EnsembleDense(4, members=2, deviations=[1, 2, 3, 4]), HIDDEN),
     (

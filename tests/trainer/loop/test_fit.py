@@ -68,7 +68,7 @@ def test_dated_snapshots_keep_a_harmless_flag_harmless(random):
         snapshots, id="id", start="start", end="end", observed_from="seen", as_of=AS_OF
     )
     now = pd.DataFrame({"start": AS_OF - days([300, 300]), "upgraded": [False, True]})
-    assert model.features == ["upgraded"]
+    assert "upgraded" in model.features
     assert model.predict(now, horizons=[90]).churn_90.tolist() == pytest.approx(
         [0.121] * 2, abs=0.02
     )

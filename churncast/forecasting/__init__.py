@@ -1,0 +1,1 @@
+"""Customers and revenue by month, with bands; customers' values, cohorts and scenarios."""
