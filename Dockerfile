@@ -16,6 +16,9 @@ FROM python:3.12-slim
 # Dataflow starts this launcher. Its version must be the one in constraints.txt.
 COPY --from=apache/beam_python3.12_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
 
+# Vertex AI mounts the GPU's driver here.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib
+
 ARG TENSORFLOW=tensorflow
 WORKDIR /src
 COPY . .

@@ -18,6 +18,8 @@ EXTRAS = {
         "google-cloud-bigquery-storage>=2.44",
         "google-cloud-storage>=3.18",
     ],
+    "sql": ["adbc-driver-postgresql>=1.13", "adbc-driver-sqlite>=1.13"],
+    "mlflow": ["mlflow>=3.19"],
     "bayes": ["numpyro>=0.19"],
 }
 

@@ -1,10 +1,7 @@
 """Running a command in a process of its own, with its time and its peak memory."""
 
-import os
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 
 
@@ -21,23 +18,24 @@ class Usage:
         return f"{self.seconds:.1f} s, {self.gigabytes:.1f} GB"
 
 
+# A process inherits its parent's peak memory, so a small one stands between us and the command.
+_MEASURE = """
+import os, subprocess, sys, time
+started = time.perf_counter()
+_, status, used = os.wait4(subprocess.Popen(sys.argv[1:], stdout=2).pid, 0)
+print(time.perf_counter() - started, used.ru_maxrss / 1e6, used.ru_utime + used.ru_stime)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def python(*arguments: object) -> Usage:
     """Run Python, and stop if it fails. An alarm from `monitor` is no failure."""
-    with tempfile.TemporaryFile("w+") as output:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], stdout=output, stderr=output
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = (
-            time.perf_counter() - started,
-            os.waitstatus_to_exitcode(status),
-        )
-        output.seek(0)
-        text = output.read()
-    if process.returncode not in (0, 3, 4):
-        sys.exit(f"{arguments} failed:\n{text}")
-    return Usage(seconds, usage.ru_maxrss / 1e6, (usage.ru_utime + usage.ru_stime) / seconds, text)
+    command = [sys.executable, "-S", "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode not in (0, 3, 4):
+        sys.exit(f"{arguments} failed:\n{done.stderr}")
+    seconds, gigabytes, busy = map(float, done.stdout.split())
+    return Usage(seconds, gigabytes, busy / seconds, done.stderr)
 
 
 def churncast(*arguments: object) -> Usage:

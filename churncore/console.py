@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from churncore.errors import ChurncastError, MissingExtraError
+from churncore.errors import ChurncastError, MissingExtraError, without_passwords
 
 _SECONDS_BETWEEN_LINES, _OBJECTS_BETWEEN_COLLECTIONS = 10, 200_000
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -25,9 +25,14 @@ class _StandardError(logging.Handler):
     """A log handler that prints to standard error.
 
     It looks up `sys.stderr` for each record, since progress bars and notebooks replace that stream.
+    On a Beam worker, the record goes to the handler that sends it to the job's logs instead.
     """
 
     def emit(self, record: logging.LogRecord) -> None:
+        for handler in logging.getLogger().handlers:
+            if type(handler).__module__.startswith("apache_beam."):
+                handler.handle(record)
+                return
         print(printable(record.getMessage()), file=sys.stderr)
 
 
@@ -43,7 +48,7 @@ def printable(text: str) -> str:
 
 def note(text: str) -> None:
     """Log a message for the user. It goes to standard error, apart from the command's results."""
-    log.info("%s", text)
+    log.info("%s", without_passwords(text))
 
 
 @contextmanager
@@ -137,4 +142,4 @@ def command() -> Iterator[None]:
                 "\nThe disk of the output, or of temporary files, is full. Free it, and run again."
             )
         print(message, file=sys.stderr)
-        raise SystemExit(2) from None
+        raise SystemExit(getattr(error, "exit_status", 2)) from None

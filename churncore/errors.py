@@ -2,18 +2,36 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _NAMES_SHOWN = 25
+# A password stands before the @ of a URL, or in a parameter. A `${NAME}` only names a variable.
+_PASSWORD = re.compile(r"(://[^:/\s]*:)(?!\$\{\w+\}@)(\S+)(?=@)|([?&]\w*password=)([^&#\s]+)")
 
 
 class ChurncastError(ValueError):
     """Bad input or config. The message says what is wrong and how to fix it."""
 
+    exit_status = 2
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
+
 
 class MissingExtraError(ModuleNotFoundError):
     """An optional dependency is not installed."""
+
+
+def without_passwords(text: str) -> str:
+    """Replace the password of each URL in the text with asterisks."""
+    return _PASSWORD.sub(r"\1\3***", text)
+
+
+def passwords_in(url: str) -> list[str]:
+    """Return what `without_passwords` hides."""
+    return [match[2] or match[4] for match in _PASSWORD.finditer(url)]
 
 
 def suggestion(name: str, valid: Iterable[str]) -> str:
@@ -27,7 +45,7 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
 
 def shortened(value: object) -> str:
     """Quote a user's value for a message, cutting it to at most 60 characters."""
-    text = "" if value is None else str(value)
+    text = "" if value is None else without_passwords(str(value))
     return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 

@@ -11,6 +11,7 @@ from churncore.execution.parallel import ordered_map
 from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import Part
 from churncore.outcomes.observations import Observations
+from churncore.parsing.seen_ids import settle_ids
 from churncore.spells.pipeline import join_spells
 from preprocessor.plan import PreprocessingPlan, make_plan
 from preprocessor.profiling.reading import decide_reading
@@ -48,8 +49,9 @@ def plan_preprocessing(
     if columns.transactions:
         snapshots = snapshot_table(flow, parts, job, columns, folder)
         parts, job = flow.field(snapshots, "parts"), flow.field(snapshots, "job")
-    scan = flow.gather("First pass", scan_part, merge_scans, parts, job)
-    reading = flow.call("Decide formats", decide_reading, scan, job)
+    scan = flow.gather("First pass", scan_part, merge_scans, parts, job, folder)
+    ids = settle_ids(flow, flow.field(flow.field(scan, "profile"), "ids"))
+    reading = flow.call("Decide formats", decide_reading, scan, ids, job)
     task = flow.field(reading, "task")
     spells = join_spells(flow, parts, task, folder)
     parts = flow.field(spells, "parts")

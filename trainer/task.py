@@ -43,8 +43,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         )
         summary = summary.model_copy(update=settings.model_dump(include=readout))
 
-        from trainer.train import train
+        from trainer.train import require_gpu, train
 
+        if options.require_gpu:
+            require_gpu()
         fit = train(records, summary, folders, settings, summary.warm_start(records))
         loss = fit.loss_so_far(fit.data[1]) if options.report_metric else None
         if fit.cluster.is_chief:
@@ -64,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="KEY=VALUE",
         help="a setting under `model` or `training`, or `seed`, `horizons` or `threshold`",
     )
+    parser.add_argument("--require-gpu", action="store_true", help="fail if there is no GPU")
     parser.add_argument("--report-metric", action="store_true", help="for a Vertex AI tuning trial")
     for key in Tuning.tunable():  # A tuning trial gets each parameter as a flag.
         parser.add_argument(f"--{key}", help=argparse.SUPPRESS)

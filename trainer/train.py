@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from churncore.artifacts.manifest import Folders, Summary, model_at
 from churncore.config import Learning
+from churncore.errors import ChurncastError
 from churncore.io import storage
 from churncore.io.atomic import delete_published
 from trainer.data.dataset import Dataset, from_records
@@ -66,6 +67,15 @@ def train(
         discard_checkpoints(folders.checkpoint)
     cluster.total(0)  # A worker that left before the chief had finished would count as lost.
     return fits[0].fit
+
+
+def require_gpu() -> None:
+    """Raise `ChurncastError` if TensorFlow sees no GPU, so that none is paid for and left idle."""
+    if not tf.config.list_physical_devices("GPU"):
+        raise ChurncastError(
+            "The job asks for a GPU, and TensorFlow sees none. Build the image with "
+            '--build-arg TENSORFLOW="tensorflow[and-cuda]", or remove cloud.accelerator_type.'
+        )
 
 
 def _run(folders: Folders, stage: Stage, fit: Fit) -> None:

@@ -23,7 +23,7 @@ from churncast.cli.options import (
 from churncore.config import PromotionJob
 from churncore.config.loading import load_config, load_settings, validated
 from churncore.console import command
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, without_passwords
 
 if TYPE_CHECKING:
     from churncore.config.request import Request
@@ -157,11 +157,15 @@ def predict(
     model: ModelPath,
     source: Annotated[str, typer.Argument(metavar="INPUT", help="A table or TFRecords.")],
     output: Annotated[
-        str, typer.Argument(metavar="OUTPUT", help=".csv, .parquet, .jsonl or bq://.")
+        str,
+        typer.Argument(metavar="OUTPUT", help=".csv, .parquet, .jsonl, bq:// or DATABASE#TABLE."),
     ],
     flags: BeamFlags = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a BigQuery table.")
+        bool, typer.Option("--overwrite", help="Replace a table that is already there.")
+    ] = False,
+    append: Annotated[
+        bool, typer.Option("--append", help="Add to a SQL table, under the as-of date.")
     ] = False,
     horizons: Annotated[str | None, typer.Option(help="Such as 30,90.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Survival that ends a bucket.")] = None,
@@ -197,8 +201,36 @@ def predict(
         flags or (),
         overwrite,
         customers,
+        append,
     )
-    print(output)
+    print(without_passwords(output))
+
+
+@app.command()
+def score(path: ConfigPath, overrides: Overrides = None) -> None:
+    """Predict for a config's source with its current model. Exits as `monitor` does."""
+    config = load_config(path, overrides or ())
+    from churncast.cli import printing
+    from churncast.jobs.score import score
+
+    result = score(config)
+    print(f"{printing.monitoring_text(result.monitoring)}\n\nPredictions: {result.predictions}")
+    raise typer.Exit(result.monitoring.status)
+
+
+@app.command()
+def rollback(
+    path: ConfigPath,
+    to: Annotated[
+        str | None, typer.Option(metavar="NUMBER", help="An entry of the output's history folder.")
+    ] = None,
+    overrides: Overrides = None,
+) -> None:
+    """Go back to the model before the current one."""
+    config = load_config(path, overrides or ())
+    from churncast.jobs.train import rollback
+
+    print(f"The current model is now that of {rollback(config, to)}.")
 
 
 @app.command()

@@ -17,7 +17,7 @@ from churncast.decisions.ranking import (
 )
 from churncast.decisions.rules import Costs, gain_replicates
 from churncast.decisions.scores import Scores
-from churncast.evaluation.follow_up import after_training, follow
+from churncast.evaluation.follow_up import FollowUp, after_training, follow
 from churncast.evaluation.horizon_scores import (
     FEWEST_OF_A_CLASS,
     can_be_judged,
@@ -30,6 +30,7 @@ from churncore.config.request import Request
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.feature_sources.inputs import Source, check_event_names
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import open_source
 from churncore.outcomes.schema import Stored
 from serving.models.loading import load_predictor
@@ -58,6 +59,7 @@ class Comparison(Stored):
     """The metrics by group (ranking, calibration, decision, portfolio) and then by name."""
 
 
+@one_snapshot()
 def compare(
     models: tuple[str, str],
     source: str,
@@ -83,6 +85,36 @@ def compare(
         ChurncastError: The models take different kinds of input, the horizon is beyond their data,
             or the input has too few leavers or stayers.
     """
+    (first, second), horizon = follow_both(models, source, customers, request, horizon)
+    if first.schema.as_of:
+        note(f"The data is as of {first.schema.as_of}.")
+    examples = first.cases(horizon)
+    later = after_training(examples, first.schema, [first.manifest, second.manifest])
+    if first.schema.as_of and can_be_judged(later.scored(later.weight)):
+        examples = later
+    else:
+        note(
+            "The figures flatter a model that was trained on these outcomes. Use later or "
+            "held-out data."
+        )
+    both = [examples.scored(follow_up.risk(examples)) for follow_up in (first, second)]
+    if not can_be_judged(both[0]):
+        raise ChurncastError(
+            f"{source}: of {len(examples):,} cases at the horizon {horizon:g}, "
+            f"{examples.churned.sum():,} churned. A comparison needs at least "
+            f"{FEWEST_OF_A_CLASS} of each outcome."
+        )
+    return compare_scores(both[0], both[1], horizon, costs)
+
+
+def follow_both(
+    models: tuple[str, str],
+    source: str,
+    customers: str | None,
+    request: Request,
+    horizon: float | None,
+) -> tuple[list[FollowUp], float]:
+    """Score the same rows with two models, and settle the horizon. See `compare`."""
     folders, manifests = zip(*map(model_at, models), strict=True)
     if not manifests[0].table.has_rows_like(manifests[1].table):
         raise ChurncastError(
@@ -102,26 +134,7 @@ def compare(
     request = request.model_copy(update={"as_of": first.schema.as_of})
     second = follow(load_predictor(folders[1], manifests[1]), tables, request, horizon)
     second = second.among(first.keys)
-    first = first.among(second.keys)
-    if first.schema.as_of:
-        note(f"The data is as of {first.schema.as_of}.")
-    examples = first.cases(horizon)
-    later = after_training(examples, first.schema, list(manifests))
-    if first.schema.as_of and can_be_judged(later.scored(later.weight)):
-        examples = later
-    else:
-        note(
-            "The figures flatter a model that was trained on these outcomes. Use later or "
-            "held-out data."
-        )
-    both = [examples.scored(follow_up.risk(examples)) for follow_up in (first, second)]
-    if not can_be_judged(both[0]):
-        raise ChurncastError(
-            f"{source}: of {len(examples):,} cases at the horizon {horizon:g}, "
-            f"{examples.churned.sum():,} churned. A comparison needs at least "
-            f"{FEWEST_OF_A_CLASS} of each outcome."
-        )
-    return compare_scores(both[0], both[1], horizon, costs)
+    return [first.among(second.keys), second], horizon
 
 
 def compare_scores(

@@ -20,6 +20,7 @@ from churncore.config.loading import Given, load_config
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.io.atomic import atomic_write, claim, locked
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import resolve_source
 from churncore.io.tables.writing import publish_table
 from churncore.outcomes.observations import Observations, concatenate
@@ -42,6 +43,7 @@ class BacktestResult:
     """The path of `backtest.csv`, which has a row for each date, horizon and model."""
 
 
+@one_snapshot()
 def backtest(config: Config | Given) -> BacktestResult:
     """Replay the past, as `churncast backtest` does.
 

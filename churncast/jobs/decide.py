@@ -14,6 +14,7 @@ from churncore.config.loading import Given, load_config
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.io.atomic import claim, locked
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.outcomes.schema import ID
 from serving.models.loading import load_predictor
 
@@ -32,6 +33,7 @@ class DecisionResult:
     """The path of the list's dated copy, which no later command replaces."""
 
 
+@one_snapshot()
 def decide(config: Config | Given) -> DecisionResult:
     """Choose which customers to contact with a retention offer, as `churncast decide` does.
 

@@ -27,6 +27,7 @@ from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.io import storage
 from churncore.io.atomic import atomic_write, claim, is_claimed, locked
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.writing import write_table
 from serving.models.loading import load_predictor
 
@@ -43,6 +44,7 @@ class ForecastResult:
     """The path of the report, or None if the output folder lacks this model's training records."""
 
 
+@one_snapshot()
 def forecast(config: Config | Given) -> ForecastResult:
     """Forecast customers and revenue by month, as `churncast forecast` does.
 

@@ -9,6 +9,7 @@ from churncore.config.request import Request
 from churncore.errors import ChurncastError
 from churncore.execution.beam_options import Runner
 from churncore.io.atomic import atomic_write
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.join import joined
 from churncore.io.tables.reading import open_attributes, open_source
 from serving.batch import pipeline as batch
@@ -16,6 +17,7 @@ from serving.batch.destinations import Destination
 from serving.batch.job import PredictionJob
 
 
+@one_snapshot()
 def predict(
     model: str,
     source: str,
@@ -24,20 +26,24 @@ def predict(
     beam_flags: Sequence[str] = (),
     overwrite: bool = False,
     customers: str | None = None,
+    append: bool = False,
 ) -> None:
-    """Write a prediction for every row of `source` to a file or a BigQuery table.
+    """Write a prediction for every row of `source` to a file or a table.
 
     Args:
         model: The folder of a churn model or of a promotion model.
         source: The table, log or TFRecords to score.
-        output: A .csv, .parquet or .jsonl file, or a `bq://` table.
+        output: A .csv, .parquet or .jsonl file, a `bq://` table, or `DATABASE#TABLE`.
         request: The horizons, threshold, as-of date and other prediction options.
         beam_flags: Beam's own flags. A promotion model cannot use a remote runner.
-        overwrite: Whether to replace a BigQuery table that is already there.
+        overwrite: Whether to replace a table that is already there.
         customers: The table of attributes, if the model was trained with one.
+        append: Whether to add the rows to a SQL table, under their as-of date.
     """
     runner = Runner(tuple(beam_flags))
-    destination = Destination.checked(output, source, runner, runner.option("project"), overwrite)
+    inputs = list(filter(None, (source, customers, *request.events.values())))
+    project = runner.option("project")
+    destination = Destination.checked(output, inputs, runner, project, overwrite, append)
     if not is_promotion_model(model):
         folder, manifest = model_at(model)
         manifest = request.applied_to(manifest)
@@ -53,7 +59,9 @@ def predict(
     promotion = load_promotion_model(model)
     attributes = open_attributes(customers, promotion.response.id, destination.project)
     with atomic_write(destination.draft):
-        destination.write(promotion.table(joined(parts, attributes), request).to_batches())
+        destination.write(
+            promotion.table(joined(parts, attributes), request).to_batches(), request.as_of
+        )
 
 
 def run_prediction(job: PredictionJob, runner: Runner) -> None:

@@ -10,19 +10,21 @@ from churncore.errors import ChurncastError
 from churncore.execution.beam_options import Runner
 from churncore.io import storage
 from churncore.io.atomic import is_claimed, locked
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import resolve_source
 from churncore.outcomes.kinds import seams_of
 from preprocessor import pipeline
 from preprocessor.profiling.scan import PreprocessingJob
 
 
+@one_snapshot()
 def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None:
     """Write the TFRecords and return their summary, or None if a Beam template is only staged."""
     runner = Runner.of(config.beam, beam_flags)
     check_paths(config, runner)
     if runner.is_template:
-        if config.data.source:  # A query would be run and billed.
-            PreprocessingJob.configured(config.data.source, config)
+        if config.data.location:  # A query would be run and billed.
+            PreprocessingJob.configured(config.data.location, config)
 
         pipeline.stage(config, runner)
         return None
@@ -34,7 +36,7 @@ def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> Summary | None
 def check_paths(config: Config, runner: Runner) -> None:
     """Check that the source and output paths can be used, before any query is run and billed."""
     source, output = config.data.source, config.output
-    runner.refuse_local(source, output, config.data.customers, *config.data.event_sources.values())
+    runner.refuse_local(*config.data.locations, output)
     storage.check_reachable(output)
     if storage.is_file(output) or (source and storage.lies_in(output, source)):
         raise ChurncastError(f"output, {output}, must be a folder outside the source.")

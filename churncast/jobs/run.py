@@ -10,22 +10,23 @@ from churncast.evaluation.model_scores import METRICS, Metrics
 from churncast.jobs.model_results import REPORT, last_plan, write_metrics, write_report
 from churncast.jobs.predict import run_prediction
 from churncast.jobs.preprocess import check_paths, write_records
+from churncast.jobs.score import destination_of
 from churncast.jobs.stale_results import PREDICTIONS, retire
-from churncast.jobs.train import train
+from churncast.jobs.train import check_tracking, replace_model, track
 from churncast.opening import request_for
 from churncore.artifacts.manifest import Summary, read_manifest
 from churncore.artifacts.totals import TOTALS_FILE
 from churncore.config import Config
 from churncore.config.loading import Given, load_config
 from churncore.console import note
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, without_passwords
 from churncore.execution.beam_options import Runner
 from churncore.io import storage
 from churncore.io.atomic import atomic_write, claim, locked, write_atomically
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import open_source, resolve_source
 from churncore.io.tables.spill import read_spilled
 from churncore.outcomes.schema import ID
-from serving.batch.destinations import Destination
 from serving.batch.job import PredictionJob
 
 
@@ -40,11 +41,12 @@ class Run:
     model: str
     """The path of the model folder, which `churncast.load` opens."""
     predictions: str
-    """The file or BigQuery table that holds the predictions."""
+    """The file or table that holds the predictions."""
     report: str
     """The path of the HTML report."""
 
 
+@one_snapshot()
 def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
     """Preprocess, train, evaluate, predict and write the report, as `churncast run` does.
 
@@ -80,16 +82,17 @@ def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
     data, runner, project = config.data, Runner.of(config.beam, beam_flags), config.cloud.project
     if runner.is_template:
         raise ChurncastError("A template holds one pipeline. Stage `preprocess` or `predict`.")
-    output = config.predictions or storage.join(config.output, PREDICTIONS)
-    destination = Destination.checked(output, data.source, runner, project, config.overwrite)
+    destination = destination_of(config, runner)
+    output = destination.name
     check_paths(config, runner)
+    check_tracking(config)
     with locked(config.output):
         names = METRICS, REPORT, TOTALS_FILE, *([] if config.predictions else [PREDICTIONS])
         metrics_file, _, totals_file, *_ = (claim(config.output, name) for name in names)
         keep_unrecorded_list(config)
         source = resolve_source(data, project)
         summary = write_records(source, config, runner)
-        model = train(config)
+        model = replace_model(config)
         job = PredictionJob(
             model,
             read_manifest(model),
@@ -111,7 +114,9 @@ def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
             metrics = None
             note("The test split is empty, so the model is not evaluated.")
             write_atomically(metrics_file, '{"rows": 0}\n')
-        return Run(summary, metrics, model, output, write_report(config, summary, plan))
+        report = write_report(config, summary, plan)
+        track(config, metrics, [metrics_file, report])
+        return Run(summary, metrics, model, without_passwords(output), report)
 
 
 def _predict_and_plan(job: PredictionJob, config: Config, runner: Runner) -> ContactPlan | None:

@@ -8,7 +8,8 @@ from churncast.contact_list.plan import ContactPlan
 from churncast.evaluation.model_scores import METRICS
 from churncast.forecasting.results import FORECAST_FILES
 from churncast.jobs.model_results import REPORT, write_report
-from churncore.artifacts.manifest import MANIFEST, SUMMARY, Folders, Manifest, Summary, read_result
+from churncast.tracking.history import identity_in
+from churncore.artifacts.manifest import SUMMARY, Manifest, Summary, read_result
 from churncore.artifacts.totals import TOTALS_FILE
 from churncore.config import Config
 from churncore.console import note
@@ -24,18 +25,12 @@ _PREVIOUS = "previous"
 def replacing_the_model(config: Config) -> Iterator[None]:
     """Wrap a training, and move the old model's results to `previous` if the model is replaced."""
     keep_unrecorded_list(config)
-    before = _identity(config.output)
+    before = identity_in(config.output)
     try:
         yield
     finally:
-        if _identity(config.output) != before:
+        if identity_in(config.output) != before:
             retire(config.output, OF_A_MODEL)
-
-
-def _identity(output: str) -> str | None:
-    """Return the identity of the model in an output folder, or None if it has no model."""
-    manifest = read_result(Manifest, storage.join(Folders.within(output).model, MANIFEST))
-    return manifest.identity if manifest else None
 
 
 def renew_report(config: Config, manifest: Manifest, plan: ContactPlan | None) -> str | None:

@@ -1,19 +1,40 @@
-"""`churncast train`: training on the TFRecords, and writing the model folder."""
+"""`churncast train` and `churncast rollback`: the two ways in which a job gets another model."""
 
-from churncast.evaluation.model_scores import choose_segments
+from functools import partial
+
+from churncast.evaluation.model_scores import Metrics, choose_segments
 from churncast.jobs.model_results import add_drift_reference
 from churncast.jobs.stale_results import replacing_the_model
 from churncast.opening import checked_horizon
-from churncore.artifacts.manifest import Folders, read_summary
+from churncast.tracking.challenge import ModelKeptError, objection
+from churncast.tracking.history import History, copy_models, delete_models
+from churncore.artifacts.manifest import Folders, Summary, read_summary
 from churncore.config import Config
 from churncore.io import storage
 from churncore.io.atomic import locked
+from churncore.io.databases.snapshots import one_snapshot
+
+_CANDIDATE = "candidate"
 
 
+@one_snapshot()
 def train(config: Config) -> str:
     """Train on the TFRecords in the config's output folder, and return the model folder's path."""
-    records, folders = storage.join(config.output, "data"), Folders.within(config.output)
-    with locked(config.output):
+    check_tracking(config)
+    model = replace_model(config)
+    track(config, None, [])
+    return model
+
+
+def replace_model(config: Config) -> str:
+    """Do the work of `train`, but log nothing to MLflow. The old model goes to the history.
+
+    Raises:
+        ModelKeptError: With `tracking.only_if_not_worse`, the new model did not pass.
+    """
+    output, history = config.output, History(config.output)
+    records, folders = storage.join(output, "data"), Folders.within(output)
+    with locked(output):
         summary = read_summary(records, config)
         choose_segments(summary.manifest(), {}, config.segments)
         if config.decision and config.decision.horizon:
@@ -21,7 +42,49 @@ def train(config: Config) -> str:
 
         from trainer import train as training
 
+        train_into = partial(training.train, records, summary, learning=config)
         with replacing_the_model(config):
-            training.train(records, summary, folders, config, config.warm_start)
+            if history.add(output) and config.tracking.only_if_not_worse:
+                candidate = storage.join(output, _CANDIDATE)
+                apart = folders._replace(model=Folders.within(candidate).model)
+                train_into(apart, warm_start=config.warm_start)
+                _promote(config, summary, candidate)
+            else:
+                train_into(folders, warm_start=config.warm_start)
+        history.prune(config.tracking.keep)
         add_drift_reference(config, summary)
     return folders.model
+
+
+def _promote(config: Config, summary: Summary, candidate: str) -> None:
+    """Make the model in the folder `candidate` the current one, unless there is an objection."""
+    if reason := objection(config, summary, candidate):
+        raise ModelKeptError(
+            f"The current model stays, and the new one is not used: {reason}\nThe new one is in "
+            f"{candidate}. To use it all the same, train with tracking.only_if_not_worse=false."
+        )
+    copy_models(candidate, config.output)
+    delete_models(candidate)
+
+
+def rollback(config: Config, to: str | None = None) -> str:
+    """Go back to the model before the current one, or to the entry `to`, and return its folder."""
+    history = History(config.output)
+    with locked(config.output), replacing_the_model(config):
+        return history.path(history.restore(to))
+
+
+def check_tracking(config: Config) -> None:
+    """Raise `ChurncastError`, before any work is done, if the config's MLflow does not answer."""
+    if config.tracking.mlflow:
+        from churncast.tracking import mlflow_runs
+
+        mlflow_runs.experiment_of(config.tracking)
+
+
+def track(config: Config, metrics: Metrics | None, files: list[str]) -> None:
+    """Log the current model to MLflow with its metrics and result files, if the config asks."""
+    if config.tracking.mlflow:
+        from churncast.tracking import mlflow_runs
+
+        mlflow_runs.log_model(config, metrics.model_dump(mode="json") if metrics else {}, files)

@@ -13,7 +13,7 @@ from churncast.jobs.train import train
 from churncore.artifacts.manifest import SUMMARY, read_summary
 from churncore.config import Config, Learning
 from churncore.config.loading import with_paths
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, without_passwords
 from churncore.io import storage
 from churncore.io.atomic import locked, write_atomically
 from churncore.io.tables.writing import publish_table
@@ -67,7 +67,7 @@ def _tuned(config: Config) -> TuningResult:
     table, best_config = storage.join(folder, "trials.csv"), storage.join(folder, "best.yaml")
     _write_trials(trials, table)
     chosen = config.changed(best.settings)
-    write_atomically(best_config, _config_text(chosen, folder))
+    write_atomically(best_config, without_passwords(_config_text(chosen, folder)))
     del splits
     return TuningResult(trials, best, table, best_config, train(chosen))
 

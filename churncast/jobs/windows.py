@@ -11,6 +11,7 @@ from churncore.errors import ChurncastError
 from churncore.events.silences import Windows
 from churncore.execution.flow import Flow
 from churncore.io.atomic import claim, write_atomically
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import resolve_source
 from churncore.io.tables.writing import publish_table
 from preprocessor.profiling.scan import PreprocessingJob
@@ -26,6 +27,7 @@ class WindowChoice:
     plot: str
 
 
+@one_snapshot()
 def choose_window(
     config: Config, longest: int | None = None, step: int | None = None
 ) -> WindowChoice:

@@ -20,6 +20,7 @@ from churncore.config.request import Request
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.feature_sources.inputs import Input, Source
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.parts import Rows
 from churncore.outcomes.schema import Schema, Stored
 from churncore.outcomes.weights import copied
@@ -79,6 +80,7 @@ class MonitoringResult(Stored):
         return DRIFTED if any(drifts) or self.action_rate.alarm else 0
 
 
+@one_snapshot()
 def monitor(model: str, source: str, customers: str | None, request: Request) -> MonitoringResult:
     """Compare an input with the drift reference that is stored in a model.
 

@@ -18,6 +18,7 @@ from churncore.console import note
 from churncore.feature_sources.inputs import Source
 from churncore.io import storage
 from churncore.io.atomic import claim, delete_published, locked, write_atomically
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import open_source
 from churncore.io.tables.writing import publish_table
 
@@ -39,6 +40,7 @@ class PromotionRun:
     model: str | None
 
 
+@one_snapshot()
 def run(config: PromotionJob | Given) -> PromotionRun:
     """Estimate an experiment's effects and rank its customers, as `churncast promotions` does.
 

@@ -13,7 +13,8 @@ from churncore.artifacts.manifest import Summary
 from churncore.config import Columns, Settings
 from churncore.config.loading import validated
 from churncore.console import note, printable
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, without_passwords
+from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.join import Lookup
 from preprocessor.in_memory import dry_run
 from preprocessor.profiling.scan import PreprocessingJob
@@ -27,6 +28,7 @@ _ON_SNAPSHOTS = (
 )
 
 
+@one_snapshot()
 def starter_config(*sources: str) -> str:
     """Guess a config for the tables at `sources`, and return it as commented YAML.
 
@@ -103,7 +105,8 @@ def _related_lines(tables: RelatedTables) -> Iterator[str]:
 
 def _path(file: OpenedFile) -> str:
     # The config may be saved anywhere, and its paths are relative to it.
-    return _quoted(file.source if "://" in file.source else os.path.abspath(file.source))
+    source = without_passwords(file.source).replace(":***@", ":${DATABASE_PASSWORD}@")
+    return _quoted(source if "://" in source else os.path.abspath(source))
 
 
 def _role_line(role: str, guess: Guess, meaning: str) -> str:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from churncast.scaffold.guess_columns import guess_columns
 from churncast.scaffold.guesses import Guess, Guesses
 from churncast.scaffold.sample import Column, TableSample, first_rows, names_of, share
+from churncore.config.locations import database_table
 from churncore.errors import ChurncastError
 from churncore.io.tables.parts import Part, whole_table
 from churncore.io.tables.reading import open_source
@@ -34,6 +35,8 @@ class OpenedFile:
     def name(self) -> str:
         """The file's name without its folder and suffixes, as a key of the config."""
         stem = posixpath.basename(self.source.rstrip("/*")).split(".")[0]
+        if table := database_table(self.source):
+            stem = (table.table or "").rpartition(".")[2]
         return re.sub(
             r"^(?=\d)|^$", "events_", re.sub(r"\W+", "_", stem, flags=re.ASCII).strip("_")
         )

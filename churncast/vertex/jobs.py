@@ -2,6 +2,7 @@
 
 import json
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
@@ -10,7 +11,13 @@ from typing import Any
 from churncast.contact_list.files import keep_unrecorded_list
 from churncast.jobs.stale_results import OF_A_MODEL, retire
 from churncast.vertex import requests
-from churncore.artifacts.manifest import read_manifest, read_summary
+from churncore.artifacts.manifest import (
+    MANIFEST,
+    Manifest,
+    read_manifest,
+    read_result,
+    read_summary,
+)
 from churncore.artifacts.records import SUFFIX
 from churncore.config import Config
 from churncore.config.request import Request
@@ -18,6 +25,8 @@ from churncore.console import note, progress
 from churncore.errors import ChurncastError, requires_extra
 from churncore.io import storage
 from churncore.io.gcp import explained, grpc_client, project_or_default
+from churncore.io.tables import bigquery
+from churncore.io.tables.reading import is_bigquery
 from churncore.outcomes.kinds import seams_of
 
 with requires_extra("gcp"):
@@ -84,9 +93,9 @@ class Vertex:
     def upload(self, deploy: bool) -> str:
         """Register the output folder's model and, if `deploy`, serve it from a new endpoint."""
         upload = self._request(api.UploadModelRequest, model=requests.model(self.config))
-        create = self._request(
-            api.CreateEndpointRequest, endpoint={"display_name": self.config.cloud.name}
-        )
+        # A shared endpoint would take requests of only 1.5 MB.
+        dedicated = {"display_name": self.config.cloud.name, "dedicated_endpoint_enabled": True}
+        create = self._request(api.CreateEndpointRequest, endpoint=dedicated)
 
         def deployment(endpoint: str, model: str) -> Any:
             deployed = requests.deployed_model(self.config, model)
@@ -136,7 +145,10 @@ class Vertex:
         # One date for the whole job, even if it runs past midnight.
         parameters = {"as_of": (as_of or date.today()).isoformat(), "keep_bad_rows": True}
         parameters |= self.config.model_dump(include={"horizons", "threshold"}, exclude_none=True)
-        job = requests.prediction_job(self.config, name, source, output, parameters)
+        if is_bigquery(source):
+            parameters["absent_is_null"] = True
+        written = output if self.dry_run else self._checked_tables(source, output)
+        job = requests.prediction_job(self.config, name, source, written, parameters)
         request = self._request(api.CreateBatchPredictionJobRequest, batch_prediction_job=job)
         if self.dry_run:
             return _shown(request)
@@ -146,11 +158,32 @@ class Vertex:
         if failed := done.completion_stats.failed_count:
             cause = done.partial_failures[0].message if done.partial_failures else ""
             raise ChurncastError(f"{done.name}: {failed:,} rows were not scored. {cause}")
+        if written != output:
+            bigquery.move_table(written, output, self.config.cloud.project)
+            return output
         place = done.output_info
         return str(
             place.gcs_output_directory
             or f"{place.bigquery_output_dataset}.{place.bigquery_output_table}"
         )
+
+    def _checked_tables(self, source: str, output: str) -> str:
+        """Check a batch job's BigQuery tables, and return where Vertex AI is to write.
+
+        It refuses a table that exists, so one to be replaced is first written under another name.
+        """
+        config, project = self.config, self.config.cloud.project
+        manifest = read_result(Manifest, storage.join(config.output, "model", MANIFEST))
+        if manifest and is_bigquery(source):  # The server cannot tell a null from a missing column.
+            (table,) = bigquery.table_parts(source, project)
+            for feature in manifest.table.feature_source.input_schema.features:
+                table.require(feature.name)
+        names_a_table = is_bigquery(output) and output.count(".") >= 2
+        if not (names_a_table and bigquery.check_destination(output, project, config.overwrite)):
+            return output
+        if not self.wait:
+            raise ChurncastError(f"{output} is replaced when the job ends. Leave out --no-wait.")
+        return f"{output}_{uuid.uuid4().hex[:8]}"
 
     def _parent(self) -> str:
         cloud = self.config.cloud

@@ -55,6 +55,7 @@ def model(config: Config) -> Json:
 def deployed_model(config: Config, name: str) -> Json:
     """A `DeployedModel` for the registered model whose resource name is `name`."""
     resources = {"machine_spec": _serving_machine(config), "min_replica_count": 1}
+    resources["max_replica_count"] = config.cloud.max_replica_count
     return {"model": name, "dedicated_resources": resources} | _account(config)
 
 
@@ -112,6 +113,8 @@ def _job_spec(config: Config, output: str, *flags: str) -> Json:
     machine: Json = {"machine_type": cloud.machine_type}
     if cloud.accelerator_type:
         machine |= {"accelerator_type": cloud.accelerator_type, "accelerator_count": 1}
+        arguments.append("--require-gpu")
+    disk = {"disk_spec": {"boot_disk_size_gb": cloud.disk_gb}} if cloud.disk_gb else {}
     container = {
         "image_uri": _image(config),
         "command": ["python", "-m", "trainer.task"],
@@ -119,7 +122,7 @@ def _job_spec(config: Config, output: str, *flags: str) -> Json:
     }
     # The first worker pool holds only the chief, and the second the other workers.
     pools = [
-        {"machine_spec": machine, "replica_count": count, "container_spec": container}
+        {"machine_spec": machine, "replica_count": count, "container_spec": container} | disk
         for count in (1, cloud.workers - 1)
         if count
     ]

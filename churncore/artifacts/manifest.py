@@ -9,7 +9,7 @@ import json
 import math
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -21,7 +21,7 @@ from churncore.artifacts.feature_statistics import FittedFeatures, Statistics
 from churncore.calendar_time.level import CalendarLevel
 from churncore.config import Config
 from churncore.config.section import unless_unset
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, without_passwords
 from churncore.io import storage
 from churncore.outcomes.schema import Schema, Stored
 from churncore.parsing.units import DAYS_IN, days_in
@@ -259,7 +259,7 @@ class Summary(Stored):
 def data_settings(config: Config) -> dict[str, Any]:
     """Return the non-default settings that shape the records, by dotted key."""
     shaping = {"data", "intervals", "buckets", "split", "seed", "calibration", "warm_start"}
-    settings = _flat(config.model_dump(mode="json", include=shaping, exclude_defaults=True))
+    settings = flattened(config.model_dump(mode="json", include=shaping, exclude_defaults=True))
     for key in ("data.maximum_bytes_billed", "calibration.recalibrate"):
         settings.pop(key, None)
     paths = {"data.source", "data.customers", "warm_start"}
@@ -267,6 +267,7 @@ def data_settings(config: Config) -> dict[str, Any]:
         if "://" not in settings[key] + config.output:
             # Relative paths let a project folder be moved as a whole.
             settings[key] = os.path.relpath(settings[key], config.output)
+        settings[key] = without_passwords(settings[key])
     return settings
 
 
@@ -382,11 +383,13 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Flatten nested dicts into one dict with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+            flattened(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else {prefix + key: value}
         )
     return flat

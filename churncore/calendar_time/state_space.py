@@ -20,6 +20,7 @@ _NOISES = (0.02, 0.08, 0.2)  # A period's own deviation, as a share of its level
 _JUMPS, _SHOCKS = 0.02, 0.04
 _LARGE = 0.6  # The usual size of either, in the log level.
 _STEADY_PRIOR = 0.5
+_UNSEEN_DRIFT = 0.025  # A few years of counts cannot tell steps this small from a steady level.
 _PERIODS_AHEAD = np.array([1, 2.5, 5, 10])  # A typical period in each band of `BAND_STARTS`.
 assert len(_PERIODS_AHEAD) == len(BAND_STARTS)
 
@@ -109,13 +110,13 @@ def future_levels(
     picks = random.choice(belief.size, draws, p=belief.ravel() / belief.sum())
     laws, noises, levels = np.unravel_index(picks, belief.shape)
     persistence, step, jumps = np.array([(d.persistence, d.step, d.jumps) for d in _DYNAMICS]).T
+    step = np.maximum(step, _UNSEEN_DRIFT)
     level, paths = _LOG_LEVELS[levels], []
     for _ in range(periods):
         usual = persistence[laws] * level + step[laws] * random.normal(size=draws)
         jumped = level + _LARGE * random.normal(size=draws)
         level = np.where(random.random(draws) < jumps[laws], jumped, usual)
-        # A business that has always been steady has shown no sign of shocks either.
-        is_shock = (random.random(draws) < _SHOCKS) & (laws + noises > 0)
+        is_shock = random.random(draws) < _SHOCKS
         size = np.where(is_shock, _LARGE, np.take(_NOISES, noises)) ** -2.0
         paths.append(np.exp(level) * random.gamma(size, 1 / size))
     kept = persistence[:, None, None] ** np.arange(1, periods + 1)

@@ -11,7 +11,7 @@ from churncore.config.data import (
 )
 from churncore.config.decision import Decision, Lifetime
 from churncore.config.forecast import Forecast, Scenario
-from churncore.config.job import Backtest, Cloud, Config, PromotionJob
+from churncore.config.job import Backtest, Cloud, Config, PromotionJob, Tracking
 from churncore.config.learning import (
     CalibrationSettings,
     Learning,
@@ -51,6 +51,7 @@ __all__ = [
     "Subscriptions",
     "Threshold",
     "Times",
+    "Tracking",
     "Training",
     "Transactions",
     "Tuning",

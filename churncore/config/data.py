@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, model_validator
 
+from churncore.config.locations import Location, database_table, location_of
 from churncore.config.section import Count, Product, Section, Share, unless_unset
 
 DecimalMark = Literal[".", ","]
@@ -202,7 +203,11 @@ class Events(Section):
     PATHS = ("source",)
 
     source: str | None = None
-    """A file, a folder or a glob, here or at `gs://`; or `bq://project.dataset.table`."""
+    """As `data.source`. With `table` or `query`, the default is the database there."""
+    table: str | None = unless_unset()
+    """The table in that database."""
+    query: str | None = unless_unset()
+    """SQL, in place of `table`. It may use `data.parameters`."""
     time: str
     """Column of dates. With `durations`, of times since the customer's start."""
     id: str | None = None
@@ -318,23 +323,26 @@ class Data(Columns):
     PATHS = ("source", "customers")
 
     source: str | None = None
-    """A file, a folder or a glob, here or at `gs://`; or `bq://project.dataset.table`."""
+    """A file, folder or glob, here or at `gs://`; `bq://project.dataset.table`; or a database."""
+    table: str | None = None
+    """The table to read, if `source` is a database such as `postgresql://host/shop`."""
     query: str | None = None
-    """BigQuery SQL, in place of `source`."""
+    """SQL for that database, in place of `table`. With no `source`, it is for BigQuery."""
     parameters: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Parameter] = {}
     """Values for the query's `@names`."""
     maximum_bytes_billed: Count | None = None
     """The most that the query may scan."""
-    customers: str | None = None
-    """A table of customer attributes, which is joined by `id`."""
+    customers: Location | None = None
+    """A table of customer attributes, which is joined by `id`: a path, or `{url:, table:}`."""
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if (self.source is None) == (self.query is None):
-            raise ValueError("give exactly one of `source` and `query`")
-        if self.id is None and (self.source or "bq://").startswith("bq://"):
-            raise ValueError("name the `id` column, since BigQuery's rows have no position")
-        if unnamed := [name for name, table in self.events.items() if table.source is None]:
+        if self.source is None and (self.table or not self.query):
+            raise ValueError("give a `source`, or a `query` for BigQuery")
+        location = self.location or "bq://"
+        if self.id is None and (location.startswith("bq://") or database_table(location)):
+            raise ValueError("name the `id` column, since a database's rows have no position")
+        if unnamed := [name for name in self.events if name not in self.event_sources]:
             raise ValueError(f"events.{unnamed[0]} needs a `source`")
         if self.id is None and self.customers:
             raise ValueError("name the `id` column, by which `customers` is joined")
@@ -343,10 +351,25 @@ class Data(Columns):
     @property
     def columns(self) -> Columns:
         """The settings that say what the columns mean, without those that locate the data."""
-        paths: Any = {"events": {"__all__": {"source"}}}
+        paths: Any = {"events": {"__all__": {"source", "table", "query"}}}
         return Columns(**self.model_dump(include=set(Columns.model_fields), exclude=paths))
+
+    @property
+    def location(self) -> str | None:
+        """Where the source's rows are, or None if they are those of a BigQuery query."""
+        return self.source and location_of(self.source, self.table, self.query, self.parameters)
+
+    @property
+    def locations(self) -> list[str]:
+        """Where every input is, apart from a BigQuery query."""
+        return list(filter(None, (self.location, self.customers, *self.event_sources.values())))
 
     @property
     def event_sources(self) -> dict[str, str]:
         """Where each table of events is, by its name."""
-        return {name: table.source for name, table in self.events.items() if table.source}
+        own = database_table(self.source or "")
+        return {
+            name: location_of(source, events.table, events.query, self.parameters)
+            for name, events in self.events.items()
+            if (source := events.source or (own and own.database))
+        }

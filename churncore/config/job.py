@@ -8,6 +8,7 @@ from churncore.config.data import Data
 from churncore.config.decision import Decision
 from churncore.config.forecast import Forecast
 from churncore.config.learning import Settings, Tuning
+from churncore.config.locations import Location
 from churncore.config.promotions import Promotions
 from churncore.config.section import Count, Section
 
@@ -27,6 +28,8 @@ class Cloud(Section):
     """What jobs run as. Default: Vertex AI's own."""
     machine_type: str = "n1-standard-8"
     """For training."""
+    disk_gb: Annotated[int, Field(ge=100, le=64_000)] | None = None
+    """The disk of each training machine, which must hold its records. Default: 100."""
     accelerator_type: str | None = None
     """A GPU for each training machine, such as `NVIDIA_TESLA_T4`."""
     workers: Count = 1
@@ -35,6 +38,8 @@ class Cloud(Section):
     """Tuning trials at a time."""
     serving_machine_type: str = "n1-standard-2"
     """For endpoints and batch prediction."""
+    max_replica_count: Count = 1
+    """The most machines that an endpoint may grow to under load."""
 
 
 class Backtest(Section):
@@ -46,6 +51,21 @@ class Backtest(Section):
     """How many past dates to train and score on."""
     scores: str | None = None
     """A table of your own past scores: the id, `as_of`, and `score` or each `churn_<h>`."""
+
+
+class Tracking(Section):
+    """What is kept of each training, and when a new model replaces the current one."""
+
+    PATHS = ("mlflow",)
+
+    keep: Annotated[int, Field(ge=0, le=1000)] = 3
+    """How many earlier models stay in `history`, for `churncast rollback`."""
+    only_if_not_worse: bool = False
+    """Keep the current model if a new one is clearly worse on outcomes that neither has seen."""
+    mlflow: str | None = None
+    """An MLflow tracking URI, such as `sqlite:///mlflow.db`, to log and register each model in."""
+    name: Annotated[str, Field(pattern=r"^\w[\w .-]*$")] = "churncast"
+    """What the MLflow experiment and the registered model are called."""
 
 
 class Config(Settings):
@@ -63,13 +83,16 @@ class Config(Settings):
     tuning: Tuning = Tuning()
     backtest: Backtest = Backtest()
     forecast: Forecast = Forecast()
+    tracking: Tracking = Tracking()
     cloud: Cloud = Cloud()
     beam: dict[str, Any] = {}
     """Beam's pipeline options, such as `runner`."""
-    predictions: str | None = None
-    """Where `run` writes them: a file or a table. Default: `predictions.csv` in `output`."""
+    predictions: Location | None = None
+    """A file, a `bq://` table or `{url:, table:}`. Default: `predictions.csv` in `output`."""
     overwrite: bool = False
-    """Replace a BigQuery table of predictions that is already there."""
+    """Replace a table of predictions that is already there."""
+    append: bool = False
+    """Add the predictions to a SQL table, with an `as_of` column. They replace that date's."""
     output: str = "runs/churn"
     """The folder for records, the model and its results."""
 
@@ -77,6 +100,15 @@ class Config(Settings):
     def _lists_single_customers(self) -> Self:
         if self.decision and self.data and self.data.weight:
             raise ValueError("a `decision` lists single customers, so it cannot use data.weight")
+        return self
+
+    @model_validator(mode="after")
+    def _can_compare_models(self) -> Self:
+        if self.tracking.only_if_not_worse and not (self.data and self.data.id and self.split.test):
+            raise ValueError(
+                "tracking.only_if_not_worse needs data.id and a test split, which keep the same "
+                "customers out of every training"
+            )
         return self
 
 

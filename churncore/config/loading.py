@@ -1,6 +1,8 @@
 """Loading a config from YAML and `--set KEY=VALUE` overrides, with errors that name the key."""
 
+import io
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -13,6 +15,7 @@ from churncore.errors import ChurncastError, shortened
 MAX_BYTES = 1_000_000
 MAX_ALIASES = 10
 MAX_DEPTH = 20
+_FILE_URL = re.compile(r"((?:sqlite|duckdb):///)(.+)")
 
 M = TypeVar("M", bound=BaseModel)
 Given = Mapping[str, Any] | str | os.PathLike[str]
@@ -90,8 +93,11 @@ def with_paths(section: M, change: Callable[[str], str]) -> M:
             changed[key] = with_paths(value, change)
         elif isinstance(value, dict) and all(isinstance(one, BaseModel) for one in value.values()):
             changed[key] = {name: with_paths(one, change) for name, one in value.items()}
-        elif key in getattr(section, "PATHS", ()) and isinstance(value, str) and "://" not in value:
-            changed[key] = value if value in getattr(section, "NOT_PATHS", ()) else change(value)
+        elif key in getattr(section, "PATHS", ()) and isinstance(value, str):
+            if url := _FILE_URL.fullmatch(value):
+                changed[key] = url[1] + change(url[2])
+            elif "://" not in value and value not in getattr(section, "NOT_PATHS", ()):
+                changed[key] = change(value)
     return section.model_copy(update=changed)
 
 
@@ -140,14 +146,16 @@ def validated(model: type[M], values: Mapping[str, Any], origin: str) -> M:
 
 
 def _parsed(text: str | bytes, origin: str) -> Any:
-    try:
-        _check_limits(text, origin)
-        return yaml.load(text, _Loader)
+    content = text.encode() if isinstance(text, str) else text
+    try:  # From a stream, an error does not quote its line, which may hold a password.
+        _check_limits(io.BytesIO(content), origin)
+        return yaml.load(io.BytesIO(content), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise ChurncastError(f"{origin} is not valid YAML: {error}") from None
+        cause = str(error).replace('in "<file>", ', "at ")
+        raise ChurncastError(f"{origin} is not valid YAML: {cause}") from None
 
 
-def _check_limits(text: str | bytes, origin: str) -> None:
+def _check_limits(text: io.BytesIO, origin: str) -> None:
     """Refuse YAML that has too many aliases or is nested too deeply.
 
     Parsing stops as soon as a limit is passed, since each token takes longer the deeper it is.

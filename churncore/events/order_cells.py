@@ -68,9 +68,9 @@ def with_orders_filled(parts: list[Part], order: str, names: Sequence[str]) -> l
     """Return a log's parts with the order-level columns `names` filled on every line."""
     filled: list[Part] = []
     for previous, part in zip([None, *parts], parts, strict=False):
-        before = None
-        if isinstance(previous, RowGroups) and previous.file == part.file:
-            before = replace(previous, groups=previous.groups[-1:])
+        before = previous if previous and previous.file == part.file else None
+        if isinstance(before, RowGroups):
+            before = replace(before, groups=before.groups[-1:])
         filled.append(OrdersFilled.of(part, order, names, before))
     return filled
 

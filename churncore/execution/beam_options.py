@@ -1,6 +1,6 @@
 """Building the options of a Beam pipeline from the config and the command line.
 
-This module does not import Beam: the stages pass the `apache_beam` module in.
+Beam itself is imported only for a job that has such options.
 """
 
 import argparse
@@ -17,9 +17,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from churncore.config.locations import database_table
 from churncore.console import note
 from churncore.errors import ChurncastError, unwrap_beam_errors
 from churncore.execution.flow import BeamFlow, Flow
+from churncore.execution.remote_jobs import check_image, wait_for
 
 # Beam's default runner would download a program, so the in-process one is named.
 _IN_PROCESS = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
@@ -81,6 +83,11 @@ class Runner:
     def refuse_local(self, *paths: str | None) -> None:
         """Raise `ChurncastError` if the workers are remote and any of these paths is local."""
         for path in filter(None, paths):
+            if self.is_remote and (table := database_table(path)):
+                raise ChurncastError(
+                    f"{table}: only a local run reads and writes SQL databases. Leave out "
+                    "Beam's flags, or export the table to gs://."
+                )
             if self.is_remote and "://" not in path:
                 raise ChurncastError(
                     f"{path} is on this machine, where the runner's workers cannot reach it. Use gs://."
@@ -103,12 +110,17 @@ class Runner:
         known = _beam_options(beam)
         _refuse_false_after_a_switch(self.flags, known)
         off = [flag for name in self.switched_off for flag in _flags_for_false(name, known)]
+        if self.is_remote and (image := self.option("sdk_container_image")):
+            check_image(image, beam.__version__)
+        own_wait = ["--no_wait_until_finish"] if self.is_remote else []
         with (
             unwrap_beam_errors(),
             self.arguments() as arguments,
-            beam.Pipeline(argv=[*off, *arguments]) as pipeline,
+            beam.Pipeline(argv=[*off, *arguments, *own_wait]) as pipeline,
         ):
             yield BeamFlow(beam, pipeline)
+        if own_wait:
+            wait_for(pipeline.result, self.option("project"), self.option("region"))
 
     @contextmanager
     def arguments(self) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 R = TypeVar("R")
+_COUNTED = ("work items", "rows")
 
 
 class Flow:
@@ -103,9 +104,10 @@ class BeamFlow(Flow):
             else:
                 numbered = self._pipeline | f"{name}: parts" >> beam.Create(_numbered(items))
             self._partitioned[id(items)] = items, numbered
+        counters = [beam.metrics.Metrics.counter("churncast", f"{name}: {n}") for n in _COUNTED]
         return (
             self._partitioned[id(items)][1]
-            | name >> beam.Map(_apply, function, *map(self._side, arguments))
+            | name >> beam.Map(_apply, function, counters, *map(self._side, arguments))
             | f"{name}: merge" >> beam.CombineGlobally(merge).without_defaults()
         )
 
@@ -153,5 +155,12 @@ def _numbered(items: Sequence[Any]) -> list[tuple[int, Any]]:
     return list(enumerate(items))
 
 
-def _apply(numbered: tuple[int, Any], function: Callable[..., R], *arguments: Any) -> R:
-    return function(*numbered, *arguments)
+def _apply(
+    numbered: tuple[int, Any], function: Callable[..., R], counters: list[Any], *arguments: Any
+) -> R:
+    """Do one work item, and count it, with its rows if its result tells them."""
+    result, (items, rows) = function(*numbered, *arguments), counters
+    items.inc()
+    if isinstance(count := getattr(result, "rows", None), int):
+        rows.inc(count)
+    return result

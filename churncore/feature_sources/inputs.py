@@ -7,6 +7,7 @@ from churncore.config import DecimalMark
 from churncore.console import progress
 from churncore.errors import ChurncastError, suggestion
 from churncore.execution.parallel import ordered_map
+from churncore.io.databases.snapshots import copy_together
 from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import Part, Rows
 from churncore.io.tables.reading import open_attributes, open_source
@@ -45,6 +46,7 @@ class Source:
             events: Where each table of events is, by its name.
         """
         check_event_names(events, schema)
+        copy_together([source, customers, *events.values()])
         return cls(
             open_source(source, project),
             open_attributes(customers, schema.columns.id, project),
@@ -99,11 +101,10 @@ def prediction_roles(schema: Schema) -> dict[str, str]:
     return {role: name for role, name in columns.roles.items() if role not in optional}
 
 
-def profile_part(_: int, part: Part, schema: Schema, is_only_part: bool) -> TableProfile:
-    """Profile the columns of a part whose formats or dates must be known before it is scored.
-
-    The unused first argument is the part's number, which `Flow.gather` passes.
-    """
+def profile_part(
+    index: int, part: Part, schema: Schema, is_only_part: bool = False, folder: str | None = None
+) -> TableProfile:
+    """Profile the columns of a part whose formats or dates must be known before it is scored."""
     settings = schema.columns.outcome
     numbers = [*schema.columns.number_columns, *schema.feature_set.names("number")]
     dated = settings.date_columns
@@ -126,8 +127,7 @@ def profile_part(_: int, part: Part, schema: Schema, is_only_part: bool) -> Tabl
 
     with progress("Reading", None, "rows") as advance:
         profile = merge_profiles(ordered_map(profile_batch, part.read(names) if names else ()))
-    # Passing every id's hash on would take a tenth of the job.
-    return profile.settled() if is_only_part else profile
+    return profile.passed_on(index, folder, is_only_part)
 
 
 def can_join(schema: Schema, part: Part) -> bool:

@@ -59,7 +59,7 @@ class LogFeatures(FeatureSource):
             "Decide the log's formats", _profiled_log, profile, source, self._log, request
         )
         return with_profile(
-            flow, self._snapshots(flow, source, parts, log, folder, moments), request
+            flow, self._snapshots(flow, source, parts, log, folder, moments), request, folder
         )
 
     def reopen(self, flow: Flow, source: Source, summary: Summary, folder: str | None) -> Input:

@@ -24,7 +24,7 @@ from churncore.io.tables.where import filtered, where_columns
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, STANDING, Schema
 from churncore.parsing.profile import TableProfile, merge_profiles, with_formats
-from churncore.parsing.seen_ids import SeenIds
+from churncore.parsing.seen_ids import SeenIds, settle_ids
 from churncore.spells.pipeline import join_spells
 from churncore.spells.spell_table import SpellTable
 from churncore.spells.task import JoinTask
@@ -50,7 +50,9 @@ class TableFeatures(FeatureSource):
         table = flow.call(
             "Divide", divided_table, source, self.trained.without_snapshots(), request
         )
-        table = self._joined(flow, with_profile(flow, table, request), source, folder, labelled)
+        table = self._joined(
+            flow, with_profile(flow, table, request, folder), source, folder, labelled
+        )
         return flow.call("Judge the ends", _with_notes, table)
 
     def reopen(self, flow: Flow, source: Source, summary: Summary, folder: str | None) -> Input:
@@ -78,13 +80,12 @@ class TableFeatures(FeatureSource):
         return flow.call("Take the spells", with_spells, spells, table)
 
 
-def with_profile(flow: Flow, table: Input, request: Request) -> Input:
+def with_profile(flow: Flow, table: Input, request: Request, folder: str | None) -> Input:
     """Profile a table of features, and return it with its formats and as-of date decided."""
-    parts, schema = flow.field(table, "parts"), flow.field(table, "schema")
-    profile = flow.gather(
-        "Survey", profile_part, merge_profiles, parts, schema, flow.field(table, "is_one_part")
-    )
-    return flow.call("Decide formats", _with_formats, profile, table, request)
+    parts, *reading = (flow.field(table, name) for name in ("parts", "schema", "is_one_part"))
+    profile = flow.gather("Survey", profile_part, merge_profiles, parts, *reading, folder)
+    ids = settle_ids(flow, flow.field(profile, "ids"))
+    return flow.call("Decide formats", _with_formats, profile, ids, table, request)
 
 
 def divided_table(source: Source, schema: Schema, request: Request) -> Input:
@@ -98,8 +99,8 @@ def divided_table(source: Source, schema: Schema, request: Request) -> Input:
     return Input(parts, schema, notes, whole[0], several_files=whole[0].file != whole[-1].file)
 
 
-def _with_formats(profile: TableProfile, table: Input, request: Request) -> Input:
-    part, profile = table.first_part, profile.settled()
+def _with_formats(profile: TableProfile, ids: SeenIds, table: Input, request: Request) -> Input:
+    part, profile = table.first_part, replace(profile, ids=ids)
     schema = with_formats(table.schema, profile, part, request.date_format, request.decimal)
     schema, notes = schema.churn.dated(profile, part, request.as_of)
     if schema.as_of:

@@ -168,6 +168,18 @@ def delete_published(folder: str) -> None:
     storage.delete_if_empty(folder)
 
 
+def copy_published(source: str, target: str, index: str) -> None:
+    """Make `target` hold the files that churncast published in `source`, or none if it has none."""
+    names = sorted(set(_listed(storage.join(source, _INVENTORY))) & set(storage.files_in(source)))
+    if not names:
+        delete_published(target)
+        return
+    with atomic_write(target) as staging:
+        for name in names:
+            storage.copy(storage.join(source, name), storage.join(staging.folder, name))
+        staging.publish_folder(names, index)
+
+
 def is_claimed(folder: str, name: str) -> bool:
     """Whether the file `name` in `folder` has been recorded by `claim` as a churncast result."""
     return name in _listed(storage.join(folder, _CLAIMS))

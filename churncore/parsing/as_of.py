@@ -97,7 +97,7 @@ def default_as_of(
         profile: The table's profile, which holds the counts of its dates.
         columns: What its columns mean, with the format of its dates.
         part: Its first part, for its name and its columns.
-        at_least: The earliest possible answer, such as the as-of date of a model.
+        at_least: The as-of date of a model. The answer is earlier only if the table is older.
 
     Returns:
         The as-of date, and a list that holds a note for the user if some dates lie after it.
@@ -109,6 +109,8 @@ def default_as_of(
     cure = f"Set data.{kind}.as_of (or --as-of) to the day on which the data was taken."
     starts, ends = start_days(profile, columns), end_days(profile, columns)
     floor = day_of(at_least) if at_least else None
+    if floor is not None and _is_older(profile, starts, ends, floor):
+        floor = None
     if not starts and floor is None:
         name = columns.outcome.date_columns[0]
         example = next(iter(profile.dates.get(name, ())), "")
@@ -156,6 +158,23 @@ def default_as_of(
         f"data.{kind}.as_of (or --as-of)."
     )
     return date_of(day), [note]
+
+
+def _is_older(profile: TableProfile, starts: Counter[int], ends: Counter[int], day: int) -> bool:
+    """Whether a table's dates come as usual and then stop before `day`, as an older export's do.
+
+    The starts of an old cohort stop too, so without ends only a recent stop counts.
+    """
+    if not starts or profile.rows < _FEW_ROWS:
+        return False
+    if profile.ids.has_repeated:
+        ends = _without_paid_ahead(ends, max(starts))
+    last, sure = last_busy_day(starts, ends)
+    if not sure or last >= day or (not ends and day - last > _DAYS_OF_THE_USUAL_RATE):
+        return False
+    dates = starts + ends
+    daily = _DailyCounts.of(dates, min(dates), max(dates))
+    return daily.quietest(last - min(dates), min(day - last, _DAYS_OF_NOTICE)) >= _SURE
 
 
 def refuse_renewals_billed_ahead(

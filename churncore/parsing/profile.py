@@ -47,9 +47,10 @@ class TableProfile:
         """The number of rows that `data.where` lets through."""
         return self.rows - self.left_out
 
-    def settled(self) -> "TableProfile":
-        """Return the profile with its ids checked for repeats, once no more rows will be added."""
-        return replace(self, ids=self.ids.settled())
+    def passed_on(self, part: int, folder: str | None, is_only_part: bool) -> "TableProfile":
+        """Return a whole part's profile without its id hashes, which are checked now or staged."""
+        ids = self.ids.settled() if is_only_part else self.ids.staged(folder, part)
+        return replace(self, ids=ids)
 
     def __add__(self, other: "TableProfile") -> "TableProfile":
         return TableProfile(

@@ -1,6 +1,6 @@
 """How a table is to be read, as the first pass shows: its features, formats, date and spells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from churncore.errors import ChurncastError
 from churncore.outcomes.schema import Feature, Schema, keyed_features
 from churncore.parsing.profile import TableProfile, with_formats
+from churncore.parsing.seen_ids import SeenIds
 from churncore.parsing.text import as_text
 from churncore.spells.task import JoinTask
 from preprocessor.features.types import feature_kinds
@@ -30,9 +31,9 @@ class Reading:
     """None if there are no rows to join."""
 
 
-def decide_reading(scan: ScanResult, job: PreprocessingJob) -> Reading:
+def decide_reading(scan: ScanResult, ids: SeenIds, job: PreprocessingJob) -> Reading:
     """Decide the features' kinds, the formats, the as-of date, and whether rows are joined."""
-    profile, columns, part = scan.profile.settled(), job.columns, job.first_part
+    profile, columns, part = replace(scan.profile, ids=ids), job.columns, job.first_part
     if profile.rows and not profile.kept:
         raise ChurncastError(f"data.where leaves out all {profile.rows:,} rows of {part.file}.")
     features, unusable = _candidate_features(scan, job)

@@ -178,6 +178,11 @@ class ScanResult:
     profile: TableProfile = field(default_factory=TableProfile)
     sample: Sample = field(default_factory=Sample)
 
+    @property
+    def rows(self) -> int:
+        """How many rows were read."""
+        return self.profile.rows
+
 
 def merge_scans(scans: Iterable[ScanResult]) -> ScanResult:
     """Merge the scan results of several batches or parts."""
@@ -187,11 +192,10 @@ def merge_scans(scans: Iterable[ScanResult]) -> ScanResult:
     return ScanResult(profile, sample.trimmed())
 
 
-def scan_part(_: int, part: Part, job: PreprocessingJob) -> ScanResult:
-    """Read a part once, to profile its rows and sample those of the training split.
-
-    The unused first argument is the part's number, which `Flow.gather` passes.
-    """
+def scan_part(
+    index: int, part: Part, job: PreprocessingJob, folder: str | None = None
+) -> ScanResult:
+    """Read a part once, to profile its rows and sample those of the training split."""
     maybe_numbers = [*job.columns.number_columns, *job.candidates]
 
     def scan_batch(rows: Rows) -> ScanResult:
@@ -207,9 +211,8 @@ def scan_part(_: int, part: Part, job: PreprocessingJob) -> ScanResult:
 
     with progress("Reading", None, "rows") as advance:
         scan = merge_scans(ordered_map(scan_batch, part.read(job.names)))
-    # Passing every id's hash on would take a tenth of the job.
     is_only_part = [whole.file for whole in job.parts] == [part.file]
-    return replace(scan, profile=scan.profile.settled()) if is_only_part else scan
+    return replace(scan, profile=scan.profile.passed_on(index, folder, is_only_part))
 
 
 def sample_episodes(_: int, part: Part, job: PreprocessingJob, task: JoinTask | None) -> ScanResult:

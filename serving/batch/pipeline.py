@@ -16,7 +16,7 @@ from churncore.feature_sources.inputs import Input, Source, input_names
 from churncore.io.atomic import AtomicWrite, atomic_write, write_atomically
 from churncore.io.tables.parts import Part, Rows
 from churncore.io.tables.reading import source_files
-from churncore.io.tables.spill import spill_batch
+from churncore.io.tables.spill import SpilledBatch, spill_batch
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID
 from churncore.survival.predictor import Predictor
@@ -63,7 +63,9 @@ def predict(job: PredictionJob, runner: Runner) -> None:
                 table = schema.feature_source.open(flow, source, request, folder)
             parts = flow.field(table, "parts")
             scoring_log = flow.gather("Score", _score_part, merge_scoring_logs, parts, table, job)
-        published = flow.call("Publish", _publish, scoring_log, table, job)
+        shards = flow.call("Plan the files", _shards, scoring_log, job)
+        files = flow.gather("Write", _write_shard, _all_files, shards, job)
+        published = flow.call("Publish", _publish, scoring_log, files, table, job)
         flow.finish("Discard the draft", AtomicWrite.discard, published)
 
 
@@ -143,10 +145,25 @@ def _stage_predictions(
     return replace(scoring_log, pieces=(piece,), totals=totals)
 
 
-def _publish(scoring_log: ScoringLog, table: Input | None, job: PredictionJob) -> AtomicWrite:
-    """Write the output and totals, log the notes, and return the atomic write to clean up."""
+def _shards(scoring_log: ScoringLog, job: PredictionJob) -> list[list[SpilledBatch]]:
     scoring_log.unscored.refuse_if_all(scoring_log.rows, job.source)
-    job.destination.write(scoring_log.pieces)
+    return job.destination.shards(scoring_log.pieces)
+
+
+def _write_shard(number: int, pieces: list[SpilledBatch], job: PredictionJob) -> list[str]:
+    return job.destination.write_shard(number, pieces)
+
+
+def _all_files(lists: Iterable[list[str]]) -> list[str]:
+    return [name for names in lists for name in names]
+
+
+def _publish(
+    scoring_log: ScoringLog, files: list[str], table: Input | None, job: PredictionJob
+) -> AtomicWrite:
+    """Write the output and totals, log the notes, and return the atomic write to clean up."""
+    as_of = table.schema.as_of if table else None
+    job.destination.write(scoring_log.pieces, as_of or job.request.as_of, files)
     if job.totals and scoring_log.totals:
         write_atomically(job.totals, as_json(scoring_log.totals))
     for text in (*(table.notes if table else ()), *scoring_log.notes(job.manifest)):

@@ -51,6 +51,8 @@ class Parameters(Section):
     explain: bool = False
     keep_bad_rows: bool = False
     """Give an instance that cannot be scored a `note`, as a batch job does, and no 422."""
+    absent_is_null: bool = False
+    """Read a field that an instance lacks as null, since BigQuery's JSON leaves nulls out."""
 
 
 class Service:
@@ -101,10 +103,13 @@ class Service:
         instances = body.get("instances") if isinstance(body, dict) else None
         is_records = isinstance(instances, list) and bool(instances) and _is_record(instances[0])
         if isinstance(instances, list) and not is_records:
-            body = body | {"instances": [self._renamed(instance) for instance in instances]}
+            options = body.get("parameters")
+            fills = isinstance(options, dict) and options.get("absent_is_null")
+            nulls = dict.fromkeys(f.name for f in self._fields.features if fills)
+            body = body | {"instances": [self._renamed(one, nulls) for one in instances]}
         checked = _validated(self._records_form if is_records else self.form, body)
         parameters = checked.get("parameters") or Parameters()
-        request = Request(**parameters.model_dump(exclude={"keep_bad_rows"}))
+        request = Request(**parameters.model_dump(exclude={"keep_bad_rows", "absent_is_null"}))
         predictor = self._predictor.with_manifest(request.applied_to(self._predictor.manifest))
         if is_records:
             observations = parse_records(_decoded(checked["instances"]), self._schema)
@@ -209,14 +214,13 @@ class Service:
         dated = {"as_of": str(opened.schema.as_of)} if opened.schema.as_of else {}
         return {"predictions": results, **dated, "notes": notes}
 
-    def _renamed(self, instance: Any) -> Any:
+    def _renamed(self, instance: Any, defaults: dict[str, None]) -> Any:
         """Rename an instance's fields to the model's names, matched as a file's columns are."""
         if not isinstance(instance, dict):
             return instance
         others = instance.keys() - self._exact
-        return {
-            self._names.get(plain_name(key), key): instance[key] for key in sorted(others)
-        } | instance
+        renamed = {self._names.get(plain_name(key), key): instance[key] for key in sorted(others)}
+        return defaults | renamed | instance
 
     def _column(self, name: str, values: list[Any]) -> pa.Array:
         """Build one column from JSON values: floats where it can, or else text to be parsed."""

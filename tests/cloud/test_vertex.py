@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
@@ -14,6 +15,7 @@ import grpc
 import httpx
 import pandas as pd
 import proto
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from google.cloud import aiplatform_v1 as api
@@ -24,6 +26,9 @@ from churncast.cli.app import app
 from churncore.artifacts.manifest import read_manifest
 from churncore.errors import ChurncastError
 from churncore.io import storage
+from churncore.io.tables import bigquery
+from churncore.io.tables.parts import whole_table
+from churncore.io.tables.reading import open_source
 
 PARENT = "projects/test-project/locations/us-central1"
 
@@ -39,6 +44,13 @@ def missing_fields(message, prefix=""):
         for inner in values if name in message else ():
             if isinstance(inner, proto.Message):
                 yield from missing_fields(inner, f"{prefix}{name}.")
+
+
+def load(table, frame):
+    """Write a table to the BigQuery stand-in. As on Vertex AI, it must be a new one."""
+    bigquery.check_destination(table, None, overwrite=False)
+    rows = pa.table(frame)
+    bigquery.load_table(table, rows.schema, rows.to_batches(), None, False, uuid.uuid4().hex)
 
 
 class StandIn(grpc.GenericRpcHandler):
@@ -97,6 +109,7 @@ class StandIn(grpc.GenericRpcHandler):
         return self.done(api.UploadModelResponse(model=f"{PARENT}/models/1"))
 
     def CreateEndpoint(self, request):
+        assert request.endpoint.dedicated_endpoint_enabled
         return self.done(api.Endpoint(name=f"{PARENT}/endpoints/1"))
 
     def DeployModel(self, request):
@@ -113,6 +126,8 @@ class StandIn(grpc.GenericRpcHandler):
             self.predictions = (
                 httpx.post(url, json=body, timeout=60).raise_for_status().json()["predictions"]
             )
+        if table := job.output_config.bigquery_destination.output_uri:
+            load(table, pd.DataFrame(self.predictions)[["customer_id", "churn_30"]])
         job.output_info.gcs_output_directory = (
             f"{job.output_config.gcs_destination.output_uri_prefix}/prediction-1"
         )
@@ -235,17 +250,22 @@ def test_horizons_and_threshold_changed_after_preprocessing_reach_the_model(
     assert (manifest.horizons, manifest.threshold) == expected
 
 
-def test_a_registered_model_scores_each_kind_of_input(churncast, vertex, trained, bucket):
+def test_a_registered_model_scores_each_kind_of_input(
+    churncast, vertex, trained, bucket, warehouse
+):
     storage.copy_folder(str(trained / "out"), bucket)
     model, endpoint = churncast("cloud upload", "--endpoint").split()
     assert vertex.resources[endpoint].artifact_uri == f"{bucket}/model"
 
     customers = pd.read_csv(trained / "customers.csv")[:50]
     storage.write_text(f"{bucket}/c.jsonl", customers.to_json(orient="records", lines=True))
-    # BigQuery's integers come as strings.
-    vertex.table = json.loads(customers.astype({"seats": str}).to_json(orient="records"))
+    # BigQuery's integers come as strings, and its nulls not at all.
+    rows = json.loads(customers.astype({"seats": str}).to_json(orient="records"))
+    vertex.table = [{key: value for key, value in row.items() if value is not None} for row in rows]
+    table = "bq://test-project.shop.to_score"
+    load(table, customers)
     expected = pd.read_csv(trained / "out/predictions.csv", index_col=0).churn_30
-    for source in (f"{bucket}/data/test/*.tfrecord", f"{bucket}/c.jsonl", "bq://p.d.t"):
+    for source in (f"{bucket}/data/test/*.tfrecord", f"{bucket}/c.jsonl", table):
         printed = churncast(
             "cloud predict",
             model,
@@ -258,12 +278,36 @@ def test_a_registered_model_scores_each_kind_of_input(churncast, vertex, trained
         pd.testing.assert_series_equal(found, expected[found.index], atol=1e-6)
 
 
+def test_a_batch_job_replaces_a_table_only_with_overwrite(churncast, trained, bucket, warehouse):
+    storage.copy_folder(str(trained / "out/model"), f"{bucket}/model")
+    model, table = churncast("cloud upload").strip(), "bq://test-project.shop.by_vertex"
+    customers = pd.read_csv(trained / "customers.csv")[:5]
+    storage.write_text(f"{bucket}/c.jsonl", customers.to_json(orient="records", lines=True))
+    load(table, customers[:1])
+    with pytest.raises(ChurncastError, match="exists"):
+        churncast("cloud predict", model, f"{bucket}/c.jsonl", table)
+    load(narrow := f"{table}_of_ids", customers[["customer_id"]])
+    with pytest.raises(ChurncastError, match="has no column"):
+        churncast("cloud predict", model, narrow, f"{bucket}/scores")
+    churncast("cloud predict", model, f"{bucket}/c.jsonl", table, "--set=overwrite=true")
+    assert len(whole_table(open_source(table), ["churn_30"])) == 5
+
+
+def test_a_job_that_asks_for_a_gpu_fails_without_one(churncast):
+    if tf.config.list_physical_devices("GPU"):
+        pytest.skip("this machine has a GPU")
+    churncast("preprocess")
+    with pytest.raises(ChurncastError, match="asks for a GPU, and TensorFlow sees none"):
+        churncast("cloud train", "--set=cloud.accelerator_type=NVIDIA_TESLA_T4")
+
+
 def test_a_dry_run_sends_nothing_and_no_wait_returns_the_name(churncast, vertex, trained, bucket):
-    machines = "cloud={image: i, workers: 3, accelerator_type: NVIDIA_TESLA_T4}"
+    machines = "cloud={image: i, workers: 3, accelerator_type: NVIDIA_TESLA_T4, disk_gb: 500}"
     request = json.loads(churncast("cloud train", "--dry-run", "--set", machines))
     pools = request["customJob"]["jobSpec"]["workerPoolSpecs"]
     assert [pool["replicaCount"] for pool in pools] == ["1", "2"]
     assert pools[1]["machineSpec"]["acceleratorType"] == "NVIDIA_TESLA_T4"
+    assert pools[1]["diskSpec"] == {"bootDiskSizeGb": 500}
     for command, *arguments in (
         ["cloud tune"],
         ["cloud upload"],

@@ -104,7 +104,9 @@ def table_parts(uri: str, project: str | None) -> list[Part]:
         raise ChurncastError(
             f"{uri} is a {table.table_type.lower()}. Select from it in data.query."
         )
-    nested = {f.name for f in table.schema if f.mode == "REPEATED" or f.fields}
+    nested = {
+        f.name for f in table.schema if f.mode == "REPEATED" or f.fields or f.field_type == "RANGE"
+    }
     schema = pa.schema(
         (f.name, pa.list_(pa.null()) if f.name in nested else pa.null()) for f in table.schema
     )
@@ -160,8 +162,8 @@ def run_query(
     return f"bq://{name}"
 
 
-def check_destination(uri: str, project: str | None, overwrite: bool) -> None:
-    """Check an output table before any work is done.
+def check_destination(uri: str, project: str | None, overwrite: bool) -> bool:
+    """Check an output table before any work is done, and return whether it exists.
 
     Raises:
         ChurncastError: Its data set cannot be reached, or the table exists and `overwrite` is
@@ -176,6 +178,16 @@ def check_destination(uri: str, project: str | None, overwrite: bool) -> None:
                 raise ChurncastError(
                     f"{uri} exists. To replace it, pass --overwrite or set `overwrite: true`."
                 )
+            return True
+    return False
+
+
+def move_table(source: str, target: str, project: str | None) -> None:
+    """Replace one `bq://` table with another in a single step, and delete that other."""
+    client, (old, new) = _client(project), map(_reference, (target, source))
+    with explained(target):
+        client.query(f"CREATE OR REPLACE TABLE `{old}` AS SELECT * FROM `{new}`").result()
+        client.delete_table(new)
 
 
 def load_table(

@@ -4,6 +4,7 @@ Every cell is read as text. Types are decided later, from whole columns.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,21 +13,44 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from churncore.errors import ChurncastError, shortened
-from churncore.io.tables.dialect import MAX_LINE_BYTES, SPACES, Dialect, open_text, sniff
+from churncore.io import storage
+from churncore.io.tables.byte_ranges import ByteRange, byte_ranges
+from churncore.io.tables.dialect import (
+    MAX_LINE_BYTES,
+    SPACES,
+    Dialect,
+    encoding_of,
+    open_text,
+    sniff,
+)
 from churncore.io.tables.parts import Part, Rows, batch_rows, rebatch
 
 
 @dataclass(frozen=True)
 class DelimitedFile(Part):
-    """A whole delimited file as one part.
-
-    It is never split among workers, since any line break could be inside a quoted cell.
-    """
+    """A delimited file, or a range of its lines."""
 
     dialect: Dialect
+    span: ByteRange | None = None
+
+    @property
+    def _lines_before(self) -> int:
+        return self.span.lines_before if self.span else 0
+
+    @contextmanager
+    def _text(self) -> Iterator[pa.NativeFile]:
+        """Yield this part's lines as a stream of UTF-8."""
+        if self.span is None:
+            with open_text(self.file, self.dialect.encoding) as text:
+                yield text
+            return
+        with storage.open_file(self.file) as file:
+            stream = file.get_stream(self.span.start, self.span.size)
+            yield pa.transcoding_input_stream(stream, self.dialect.encoding, "utf-8")
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
-        position, line = 0, self.dialect.header_line + 1
+        line = max(self.dialect.header_line, self._lines_before) + 1
+        position = line - self.dialect.header_line - 1
         for cells in rebatch(self._blocks(), batch_rows(len(self.schema))):
             lines = np.arange(line, line + len(cells))
             line += len(cells)
@@ -72,7 +96,7 @@ class DelimitedFile(Part):
         reading = csv.ReadOptions(
             use_threads=False,  # With threads, Arrow gives no line number for a ragged row.
             block_size=MAX_LINE_BYTES,
-            skip_rows=self.dialect.header_line,
+            skip_rows=0 if self._lines_before else self.dialect.header_line,
             column_names=schema.names,
         )
         parsing = csv.ParseOptions(
@@ -83,14 +107,14 @@ class DelimitedFile(Part):
             invalid_row_handler=on_invalid_row,
         )
         try:
-            with open_text(self.file, self.dialect.encoding) as file:
+            with self._text() as file:
                 yield from csv.open_csv(
                     file, reading, parsing, csv.ConvertOptions(column_types=schema)
                 )
         except (pa.ArrowInvalid, UnicodeError) as error:
             if ragged:
                 row = ragged[0]
-                place = f"{self.file}, line {row.number}"
+                place = f"{self.file}, line {self._lines_before + row.number}"
                 raise _ragged_row_error(
                     place, row.actual_columns, row.expected_columns, row.text
                 ) from None
@@ -128,9 +152,13 @@ class DelimitedFile(Part):
 
 
 def delimited_parts(path: str) -> list[Part]:
-    """Detect a delimited file's dialect and header, and return the file as a single part."""
-    dialect = sniff(path)
-    return [DelimitedFile(path, pa.schema((name, pa.string()) for name in dialect.names), dialect)]
+    """Detect a delimited file's dialect and header, and return it in parts if it is large."""
+    spans, is_ascii = byte_ranges(path)
+    dialect = sniff(path, "utf-8" if is_ascii else encoding_of(path))
+    schema = pa.schema((name, pa.string()) for name in dialect.names)
+    return [DelimitedFile(path, schema, dialect, span) for span in spans] or [
+        DelimitedFile(path, schema, dialect)
+    ]
 
 
 def _ragged_row_error(place: str, cells: int, width: int, text: str) -> ChurncastError:

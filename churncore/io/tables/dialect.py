@@ -39,14 +39,13 @@ class Dialect:
     names: list[str]
 
 
-def sniff(path: str) -> Dialect:
+def sniff(path: str, encoding: str) -> Dialect:
     """Detect a file's dialect. The separator and the header are found from its first lines.
 
     Raises:
         ChurncastError: The file is empty, has an unsupported encoding, starts with a line that is
             too long, or has a space between a separator and a quote.
     """
-    encoding = encoding_of(path)
     with open_text(path, encoding) as file:
         head = file.read(MAX_LINE_BYTES).decode("utf-8-sig", errors="ignore")
     if not head.strip():

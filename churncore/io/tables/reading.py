@@ -1,10 +1,12 @@
-"""Opening a data source (a file, a folder, a glob or a BigQuery table) as a list of parts."""
+"""Opening a data source (a file, a folder, a glob or a database's table) as a list of parts."""
 
 from collections.abc import Callable
 
 from churncore.config import Data
+from churncore.config.locations import database_table
 from churncore.errors import ChurncastError
 from churncore.io import storage
+from churncore.io.databases.snapshots import copy_together
 from churncore.io.tables.bundles import bundled
 from churncore.io.tables.delimited import delimited_parts
 from churncore.io.tables.join import Lookup
@@ -31,12 +33,12 @@ def is_bigquery(location: str) -> bool:
 
 
 def source_files(source: str) -> list[str]:
-    """List the files that a path, a folder or a glob names. A BigQuery table has none.
+    """List the files that a path, a folder or a glob names. A database's table has none.
 
     Raises:
         ChurncastError: No file matches.
     """
-    if is_bigquery(source):
+    if is_bigquery(source) or database_table(source):
         return []
     if files := storage.matching(source):
         return files
@@ -48,13 +50,15 @@ def open_source(source: str, project: str | None = None) -> list[Part]:
     """Open a table as its parts, in order. A file's suffix decides how it is read.
 
     Args:
-        source: A file, a folder, a glob or `bq://project.dataset.table`.
+        source: A file, a folder, a glob, `bq://project.dataset.table` or `DATABASE#TABLE`.
         project: The project billed for BigQuery, or None for the default.
     """
     if is_bigquery(source):
         from churncore.io.tables import bigquery
 
         return bigquery.table_parts(source, project)
+    if database_table(source):
+        return [copy_together([source])[source]]
     return bundled([_reader(file)(file) for file in source_files(source)])
 
 
@@ -80,13 +84,14 @@ def open_attributes(source: str | None, id: str | None, project: str | None) -> 
 
 
 def resolve_source(data: Data, project: str | None) -> str:
-    """Return the location of the input: `data.source`, or the result table of `data.query`.
+    """Return the location of the input: `data.source`, or the result of a BigQuery query.
 
-    For a query, each call runs it and is billed to `project`.
+    Each call runs such a query, and is billed to `project`. Tables in SQL databases are copied now.
     """
-    if data.query is None:
-        assert data.source is not None
-        return data.source
+    copy_together(data.locations)
+    if data.location:
+        return data.location
+    assert data.query is not None
 
     from churncore.io.tables import bigquery
 

@@ -13,7 +13,7 @@ from churncore.io.tables.spill import SpilledBatch
 
 SALT = 2**32 - 1
 """The seed of the id hash that picks a shard. No split uses it."""
-_ROWS_IN_A_SHARD, _MOST_SHARDS, _SHARDS_IN_A_GROUP = 1_000_000, 500, 8
+_ROWS_IN_A_SHARD, _MOST_SHARDS, _SHARDS_IN_A_GROUP = 1_000_000, 500, 2
 
 Shard = list[SpilledBatch]
 

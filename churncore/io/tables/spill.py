@@ -92,9 +92,14 @@ def spill_batch(
     return path
 
 
+def in_order(pieces: Iterable[SpilledBatch]) -> list[SpilledBatch]:
+    """Sort spilled batches: files by part and batch number, in-memory ones as given."""
+    return sorted(pieces, key=lambda piece: piece if isinstance(piece, str) else "")
+
+
 def read_spilled(pieces: Iterable[SpilledBatch]) -> Iterator[pa.RecordBatch]:
-    """Read spilled batches back: files by part and batch number, in-memory ones as given."""
-    for piece in sorted(pieces, key=lambda piece: piece if isinstance(piece, str) else ""):
+    """Read spilled batches back, in the input's order."""
+    for piece in in_order(pieces):
         if isinstance(piece, str):
             with storage.open_stream(piece) as file:
                 yield from pa.ipc.open_stream(file)

@@ -1,0 +1,1 @@
+"""What is kept of each training: earlier models to go back to, and runs in MLflow."""

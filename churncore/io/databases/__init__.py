@@ -1,0 +1,1 @@
+"""Reading and writing tables of SQL databases, as Arrow, through ADBC drivers."""
