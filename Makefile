@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 STAND_INS := .stand-ins
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint peers constraints docs
+.PHONY: demo test lint peers constraints docs site
 
 demo: $(VENV)/.installed
 	$(BIN)/churncast demo
@@ -12,7 +12,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.tools $(STAND_INS)/.installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-lint: $(VENV)/.tools
+lint: $(VENV)/.tools site
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -20,6 +20,10 @@ lint: $(VENV)/.tools
 
 docs: $(VENV)/.installed
 	$(BIN)/python docs/config_page.py
+	$(BIN)/python docs/notebook.py
+
+site: $(VENV)/.tools
+	$(BIN)/mkdocs build --strict
 
 peers: $(VENV)/.tools
 	$(INSTALL) --requirement benchmarks/requirements.txt

@@ -23,7 +23,7 @@ def kaplan_meier(
         The curve. Call it with times to get survival probabilities, or read its steps from `times`
         and `values`.
 
-    Example:
+    Examples:
         One of four customers leaves at time 1. One is censored at 2, and one of the remaining two
         leaves at 3, so S(3) = 3/4 * 1/2.
 

@@ -14,7 +14,7 @@ HEAD = """\
 # Config
 
 A config is a YAML file. Relative paths are relative to it. `--set training.epochs=3` overrides any
-key, and an unknown key or column is refused with the nearest valid name. [`configs/`](../configs)
+key, and an unknown key or column is refused with the nearest valid name. The folder `configs`
 has examples that run as they are. `make docs` writes this page from the config's models.
 
 `data` needs exactly one of `subscriptions`, `durations`, `periods` and `transactions`.

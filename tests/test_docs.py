@@ -45,7 +45,27 @@ def _in_a_new_folder(tmp_path, monkeypatch):
     ],
 )
 def test_the_commands_run(page, results):
-    for line in "".join(blocks(page, "sh")).splitlines():
+    run_commands("".join(blocks(page, "sh")))
+    assert all(Path(result).stat().st_size > 100 for result in results)
+
+
+def test_the_tutorial_s_notebook_is_the_page_and_runs():
+    text, names = runpy.run_path(str(ROOT / "docs/notebook.py"))["notebook"](), {}
+    assert (ROOT / "docs/tutorial.ipynb").read_text() == text, "run `make docs`"
+    for cell in json.loads(text)["cells"]:
+        first_line, _, rest = cell["source"].partition("\n")
+        if first_line == "%%bash":
+            run_commands(rest)
+        elif first_line.startswith("%%writefile"):
+            Path(first_line.split()[1]).write_text(rest)
+        elif cell["cell_type"] == "code":
+            exec(cell["source"], names)
+    assert (names["actions"].action == "contact").sum() == 100
+    assert all(Path(f"runs/tutorial/{name}.csv").exists() for name in ("backtest", "forecast"))
+
+
+def run_commands(lines):
+    for line in lines.splitlines():
         command, _, file = line.partition("  #")[0].partition(" > ")
         program, *arguments = shlex.split(command)
         if program == "churncast":
@@ -55,11 +75,12 @@ def test_the_commands_run(page, results):
             assert program in ("echo", "make", "source")
         if file:
             Path(file.strip()).write_text(arguments[0] if program == "echo" else result.stdout)
-    assert all(Path(result).stat().st_size > 100 for result in results)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.stem != "tutorial"],
+    ids=lambda page: page.name,
 )
 def test_the_python_runs(page):
     names = {"customers": pd.read_csv("customers.csv")}

@@ -48,7 +48,7 @@ class SurvivalEstimator(BaseEstimator):
         model_ (churncast.Model): The trained model, after `fit`.
         n_features_in_ (int): The number of columns that `X` had in `fit`.
 
-    Example:
+    Examples:
         >>> import churncast, pandas as pd
         >>> customers = pd.read_csv("configs/data/durations.csv")
         >>> X, y = customers[["plan", "seats", "age"]], customers[["tenure", "churned"]]
@@ -95,7 +95,7 @@ class SurvivalEstimator(BaseEstimator):
         Raises:
             ChurncastError: `X` and `y` differ in length, or either cannot be used.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> customers = pd.read_csv("configs/data/durations.csv")
             >>> X, y = customers[["plan", "seats", "age"]], customers[["tenure", "churned"]]
@@ -126,7 +126,7 @@ class SurvivalEstimator(BaseEstimator):
         Returns:
             The scores of `Model.risk`, shape (customers,). They are not probabilities.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> customers = pd.read_csv("configs/data/durations.csv")
             >>> X, y = customers[["plan", "seats", "age"]], customers[["tenure", "churned"]]
@@ -146,7 +146,7 @@ class SurvivalEstimator(BaseEstimator):
         Returns:
             Probabilities, shape (customers, times).
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> customers = pd.read_csv("configs/data/durations.csv")
             >>> X, y = customers[["plan", "seats", "age"]], customers[["tenure", "churned"]]
@@ -167,7 +167,7 @@ class SurvivalEstimator(BaseEstimator):
         Returns:
             The share of comparable pairs that are ranked correctly: 0.5 is chance and 1 is perfect.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> customers = pd.read_csv("configs/data/durations.csv")
             >>> X, y = customers[["plan", "seats", "age"]], customers[["tenure", "churned"]]

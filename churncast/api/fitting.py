@@ -103,7 +103,7 @@ def fit(
     Raises:
         ChurncastError: The table or the options are wrong. The message says what to change.
 
-    Example:
+    Examples:
         >>> import churncast, pandas as pd
         >>> customers = pd.read_csv("configs/data/durations.csv")
         >>> model = churncast.fit(customers, id="customer_id", duration="tenure", event="churned")

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from trainer.models.hazard import HazardModel
 
 Path = str | os.PathLike[str]
+_FEATURES_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,17 @@ class Model:
     """The folder's other networks, by path. A model that was just fitted has no SavedModel yet."""
 
     def __repr__(self) -> str:
-        return f"Model(features={self.features}, buckets={self.manifest.buckets})"
+        manifest, schema = self.manifest, self.manifest.table
+        more = len(self.features) - _FEATURES_SHOWN
+        facts = {
+            "trained on": schema.columns.kind + (f" as of {schema.as_of}" if schema.as_of else ""),
+            "horizons": f"{', '.join(f'{h:g}' for h in manifest.horizons)} {schema.columns.unit}",
+            "features": ", ".join(self.features[:_FEATURES_SHOWN])
+            + (f" and {more} more" if more > 0 else ""),
+            "causes": ", ".join(self.causes),
+        }
+        lines = (f"  {name}: {text}".rstrip() for name, text in facts.items() if text)
+        return "\n".join(["churncast.Model", *lines])
 
     @property
     def manifest(self) -> Manifest:
@@ -90,7 +101,7 @@ class Model:
         Raises:
             ChurncastError: The model comes from an earlier release, which kept no `model.keras`.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
@@ -137,7 +148,7 @@ class Model:
         Raises:
             ChurncastError: An option is wrong, a column is missing, or no row can be scored.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
@@ -186,7 +197,7 @@ class Model:
         Raises:
             ChurncastError: `times` is not a list of numbers, each 0 or more.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
@@ -220,7 +231,7 @@ class Model:
         Raises:
             ChurncastError: The model has no causes, or `times` is wrong.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> table["why"] = (table.index % 3 == 0).choose(["cancelled", "unpaid"])
@@ -254,7 +265,7 @@ class Model:
         Returns:
             Scores in the model's unit of time, shape (rows,), with the rows of `predict`.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
@@ -295,7 +306,7 @@ class Model:
             first. `importance` is the rise in the mean negative log-likelihood when that feature is
             shuffled.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
@@ -341,7 +352,7 @@ class Model:
         Raises:
             ChurncastError: There would be more than ten curves, or the model is for a log.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
@@ -366,7 +377,7 @@ class Model:
         Args:
             path: The folder to write, local or at `gs://`. A model already there is replaced.
 
-        Example:
+        Examples:
             >>> import churncast, pandas as pd
             >>> table = pd.read_csv("configs/data/durations.csv")
             >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}
@@ -432,7 +443,7 @@ def load(path: Path) -> Model:
     Raises:
         ChurncastError: There is no model at `path`, or it is damaged.
 
-    Example:
+    Examples:
         >>> import churncast, pandas as pd
         >>> table = pd.read_csv("configs/data/durations.csv")
         >>> quick = {"model": {"members": 1}, "training": {"epochs": 2}}

@@ -56,8 +56,8 @@ def _root(
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("churncast-demo")) -> None:
     """Simulate customers and run everything on them."""
-    from churncast.cli import printing
     from churncast.jobs import demo
+    from churncast.report import printing
 
     print("\n\n".join(map(printing.run_text, demo.demo(folder))))
 
@@ -79,8 +79,8 @@ def init(
 def run(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides = None) -> None:
     """Preprocess, train, evaluate, predict and report."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs.run import run
+    from churncast.report import printing
 
     print(printing.run_text(run(config, flags or ())))
 
@@ -89,8 +89,8 @@ def run(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides = None) 
 def preprocess(path: ConfigPath, flags: BeamFlags = None, overrides: Overrides = None) -> None:
     """Turn a table of customers into TFRecords."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs.preprocess import preprocess
+    from churncast.report import printing
 
     summary = preprocess(config, flags or ())
     print(printing.summary_text(summary) if summary else "The job is staged.")
@@ -107,8 +107,8 @@ def windows(
 ) -> None:
     """Compare inactivity windows for a transaction log, and recommend one."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs import windows
+    from churncast.report import printing
 
     print(printing.windows_text(windows.choose_window(config, longest, step)))
 
@@ -126,8 +126,8 @@ def train(path: ConfigPath, overrides: Overrides = None) -> None:
 def tune(path: ConfigPath, overrides: Overrides = None) -> None:
     """Search for better settings, and train the best."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs import tune as tuning
+    from churncast.report import printing
 
     print(printing.tuned_text(tuning.tune(config)))
 
@@ -136,8 +136,8 @@ def tune(path: ConfigPath, overrides: Overrides = None) -> None:
 def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
     """Score the model on the test split, beside Kaplan-Meier."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs.evaluate import evaluate
+    from churncast.report import printing
 
     print(printing.metrics_text(evaluate(config)))
 
@@ -146,8 +146,8 @@ def evaluate(path: ConfigPath, overrides: Overrides = None) -> None:
 def backtest(path: ConfigPath, overrides: Overrides = None) -> None:
     """Train and score at past dates, beside gradient boosting."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs.backtest import backtest
+    from churncast.report import printing
 
     print(printing.backtest_text(backtest(config)))
 
@@ -210,8 +210,8 @@ def predict(
 def score(path: ConfigPath, overrides: Overrides = None) -> None:
     """Predict for a config's source with its current model. Exits as `monitor` does."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs.score import score
+    from churncast.report import printing
 
     result = score(config)
     print(f"{printing.monitoring_text(result.monitoring)}\n\nPredictions: {result.predictions}")
@@ -237,8 +237,8 @@ def rollback(
 def decide(path: ConfigPath, overrides: Overrides = None) -> None:
     """List whom to contact, by expected gain."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs.decide import decide
+    from churncast.report import printing
 
     print(printing.decided_text(decide(config)))
 
@@ -247,8 +247,8 @@ def decide(path: ConfigPath, overrides: Overrides = None) -> None:
 def forecast(path: ConfigPath, overrides: Overrides = None) -> None:
     """Forecast customers and revenue by month, and each customer's value."""
     config = load_config(path, overrides or ())
-    from churncast.cli import printing
     from churncast.jobs.forecast import forecast
+    from churncast.report import printing
 
     print(printing.forecast_text(forecast(config)))
 
@@ -257,8 +257,8 @@ def forecast(path: ConfigPath, overrides: Overrides = None) -> None:
 def promotions(path: ConfigPath, overrides: Overrides = None) -> None:
     """Read an experiment out, and rank customers by what an offer earns on them."""
     config = load_settings(PromotionJob, path, overrides or ())
-    from churncast.cli import printing
     from churncast.promotions import job
+    from churncast.report import printing
 
     print(printing.promotions_text(job.run(config)))
 
@@ -284,9 +284,9 @@ def compare(
     json: Json = False,
 ) -> None:
     """Compare two models on the same customers, layer by layer."""
-    from churncast.cli import printing
     from churncast.decisions.rules import costs_of
     from churncast.evaluation import comparison
+    from churncast.report import printing
 
     request = _request(events, as_of=as_of, date_format=date_format, decimal=decimal)
     costs = costs_of(value, cost, save_rate)
@@ -306,8 +306,8 @@ def monitor(
     json: Json = False,
 ) -> None:
     """Look for drift. Exits with 3 if there is some, and with 4 if the model has got worse."""
-    from churncast.cli import printing
     from churncast.monitoring import monitor as monitoring
+    from churncast.report import printing
 
     request = _request(events, as_of=as_of, date_format=date_format, decimal=decimal)
     result = monitoring.monitor(model, source, customers, request)

@@ -43,7 +43,7 @@ def information_value(values: ArrayLike, outcome: ArrayLike) -> Information:
     Returns:
         The information value, the KS statistic in percentage points, and the number of bins.
 
-    Example:
+    Examples:
         >>> result = information_value(list("aaaabbbb"), [1, 1, 1, 0, 1, 0, 0, 0])
         >>> round(result.iv, 3), result.ks, result.bins  # 2 * (3/4 - 1/4) * log(3)
         (1.099, 50.0, 2)

@@ -52,7 +52,7 @@ def brier_score(
     Returns:
         A score from 0 to 1. Lower is better.
 
-    Example:
+    Examples:
         >>> round(brier_score([1, 0], [0.8, 0.4]), 3)  # (0.2^2 + 0.4^2) / 2
         0.1
     """
@@ -81,7 +81,7 @@ def judge_calibration(
         The predicted and observed churn rates, their difference, the Brier score and the points of
         a reliability diagram. Each `Estimate` has a 95% bootstrap interval.
 
-    Example:
+    Examples:
         >>> result = judge_calibration([1, 0, 0, 0], [0.8, 0.4, 0.2, 0.2])
         >>> round(result.predicted, 3), result.observed.value, round(result.excess.value, 3)
         (0.4, 0.25, 0.15)
@@ -128,7 +128,7 @@ def recalibrate(
         A function from an array of probabilities to the corrected ones. It returns them unchanged
         if no correction was kept.
 
-    Example:
+    Examples:
         A model predicts 50% for customers of whom 20% churn:
 
         >>> correct = recalibrate([1, 0, 0, 0, 0] * 200, [0.5] * 1000)
@@ -165,7 +165,7 @@ def correct_prior(probability: ArrayLike, sampled: float, target: float) -> Floa
     Returns:
         The corrected probability, or an array of them if an array was given.
 
-    Example:
+    Examples:
         >>> round(correct_prior(0.5, sampled=0.5, target=0.1), 3)
         0.1
     """

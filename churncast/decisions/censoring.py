@@ -29,7 +29,7 @@ def within_horizon(
     Raises:
         ChurncastError: The horizon is not above 0, or lies beyond the longest follow-up.
 
-    Example:
+    Examples:
         The first customer is censored early, so the other two weigh 3 / 2 each.
 
         >>> outcome, weight = within_horizon([10, 20, 50], [0, 1, 0], horizon=30)

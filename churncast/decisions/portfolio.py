@@ -64,7 +64,7 @@ def portfolio(
     Returns:
         The totals of this policy, of contacting nobody and of contacting everybody.
 
-    Example:
+    Examples:
         >>> totals = portfolio([0.5, 0.1], [True, False], value=100, cost=10, save_rate=0.5)
         >>> totals.policy.expected_saves, totals.policy.net_gain  # 0.25 * 100 - 10
         (0.25, 15.0)
@@ -108,7 +108,7 @@ def simulate_feedback(risk: ArrayLike, save_rate: float, holdout: float, seed: i
         The churn rate with no contact, with everyone contacted, and in the holdout alone. The
         intervals cover 95% of 400 simulated campaigns.
 
-    Example:
+    Examples:
         >>> rates = simulate_feedback([0.4] * 10_000, save_rate=0.25, holdout=0.1)
         >>> round(rates.without_holdout.value, 2), round(rates.with_holdout.value, 2)
         (0.3, 0.4)

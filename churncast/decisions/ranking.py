@@ -75,7 +75,7 @@ def roc_auc(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = Non
     Returns:
         The area, from 0 to 1. A random ranking gives 0.5.
 
-    Example:
+    Examples:
         >>> roc_auc([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])  # 3 of the 4 pairs are in order.
         0.75
     """
@@ -94,7 +94,7 @@ def gini(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) 
     Returns:
         The coefficient, from -1 to 1. A random ranking gives 0.
 
-    Example:
+    Examples:
         >>> gini([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])  # The ROC-AUC is 0.75.
         0.5
     """
@@ -114,7 +114,7 @@ def ks(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None) ->
         The largest absolute difference between the two classes' cumulative distributions of the
         score, from 0 to 1.
 
-    Example:
+    Examples:
         >>> ks([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])  # Half of the leavers score above all stayers.
         0.5
     """
@@ -134,7 +134,7 @@ def pr_auc(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = None
         The area, from 0 to 1. A random ranking gives the churn rate, so compare it only between
         models scored on the same customers.
 
-    Example:
+    Examples:
         >>> round(pr_auc([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1]), 3)  # (1/1 + 2/3) / 2
         0.833
     """
@@ -157,7 +157,7 @@ def capture(
     Returns:
         A share from 0 to 1. A random ranking gives `top`.
 
-    Example:
+    Examples:
         >>> capture([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1], top=0.25)  # 1 of the 2 leavers
         0.5
     """
@@ -179,7 +179,7 @@ def lift(
     Returns:
         The ratio, which equals `capture` / `top`. A random ranking gives 1.
 
-    Example:
+    Examples:
         >>> lift([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1], top=0.25)  # 100% against 50%
         2.0
     """
@@ -204,7 +204,7 @@ def weighted_coverage(
     Returns:
         The weighted recall, from 0 to 1.
 
-    Example:
+    Examples:
         >>> round(weighted_coverage([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1]), 3)  # Recall at FPR 0
         0.5
     """
@@ -224,7 +224,7 @@ def ks_table(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None = No
         The deciles from the highest scores down. Equal scores stay together, so there may be fewer
         than ten.
 
-    Example:
+    Examples:
         >>> table = ks_table([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1])
         >>> [(row.lowest, row.ks) for row in table]
         [(0.9, 0.5), (0.7, 0.0), (0.4, 0.5), (0.1, 0.0)]
@@ -256,7 +256,7 @@ def judge_ranking(
         ROC-AUC, Gini, KS, PR-AUC, capture, lift, recall and weighted coverage, each with a `value`,
         `low` and `high`.
 
-    Example:
+    Examples:
         >>> result = judge_ranking([1, 0, 1, 0] * 50, [0.9, 0.7, 0.4, 0.1] * 50)
         >>> round(result.roc_auc.value, 3), result.roc_auc.low < 0.75 < result.roc_auc.high
         (0.75, True)

@@ -117,7 +117,7 @@ def cost_threshold(
         ChurncastError: Neither set of arguments is complete, or the costs put the threshold outside
             0 to 1.
 
-    Example:
+    Examples:
         >>> cost_threshold(false_positive=10, false_negative=90)
         0.1
         >>> cost_threshold(value=400, cost=10, save_rate=0.5)
@@ -162,7 +162,7 @@ def threshold_at_fpr(
         The threshold with its false-positive rate and recall. If even the top score exceeds the
         cap, `feasible` is false and the threshold is infinite, so nobody is contacted.
 
-    Example:
+    Examples:
         >>> threshold_at_fpr([1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1], cap=0.5)
         OperatingPoint(threshold=0.4, fpr=0.5, recall=1.0, feasible=True)
     """
@@ -205,7 +205,7 @@ def empirical_roc_optimum(
         The best threshold with its specificity, sensitivity and utility, and the utilities of
         contacting nobody and everybody. The threshold is infinite if contacting nobody is best.
 
-    Example:
+    Examples:
         Contacting the top three saves one of the two leavers: (3 * 100 - 3 * 10) / 4 = 67.5.
 
         >>> outcome, score = [1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1]
@@ -234,7 +234,7 @@ def fit_ideal_roc(outcome: ArrayLike, score: ArrayLike, weight: ArrayLike | None
     Returns:
         The curve's q, from 0.05 to 20. It is 1 for a random ranking, and lower for a better one.
 
-    Example:
+    Examples:
         >>> round(fit_ideal_roc([1, 0, 0, 1], [0.9, 0.7, 0.4, 0.1]), 3)  # The ROC-AUC is 0.5.
         1.0
     """
@@ -275,7 +275,7 @@ def ideal_roc_optimum(
         The best specificity with its sensitivity and utility, and the utilities of contacting
         nobody and everybody. Its `threshold` is None.
 
-    Example:
+    Examples:
         At q = 0.5, a false-positive rate of 0.25 has a recall of 1 - (1 - 0.5)^2 = 0.75.
 
         >>> best = ideal_roc_optimum(q=0.5, prevalence=0.2, value=100, cost=10, save_rate=0.5)
@@ -319,7 +319,7 @@ def judge_rule(
         The contact rate, recall, false-positive rate and mean gain per customer over contacting
         nobody, each with a 95% bootstrap interval. The gain is None without the costs.
 
-    Example:
+    Examples:
         Two contacts reach one leaver: (0.5 * 100 - 2 * 10) / 4 = 7.5.
 
         >>> outcome, score = [1, 0, 1, 0], [0.9, 0.7, 0.4, 0.1]

@@ -49,7 +49,7 @@ def choose(
     Returns:
         The indices of the chosen customers, held-out ones included, the highest gain first.
 
-    Example:
+    Examples:
         After customer 2, customer 0 no longer fits the budget, but customer 3 does.
 
         >>> choose(gain=[5, -1, 9, 2], cost=[10, 10, 10, 5], budget=15).tolist()

@@ -15,6 +15,7 @@ from churncast.decisions.rules import Costs
 from churncast.evaluation.baselines import Baselines, clock_at, codes_among
 from churncast.evaluation.cause_scores import CauseScores, score_causes
 from churncast.evaluation.curve_scores import CurveScores, score_curves
+from churncast.evaluation.feature_risks import GroupRisk, ranges_of, risks_by_value
 from churncast.evaluation.horizon_labels import Cohort, HorizonLabels
 from churncast.evaluation.horizon_scores import (
     CalibrationScores,
@@ -40,6 +41,7 @@ from churncore.survival.predictor import Predictor, curves_of
 
 METRICS = "metrics.json"
 _SEGMENTS, _VALUES_IN_A_SEGMENT, _BANDS, _MOST_PERIODS = 2, 12, 4, 60
+_LEADING = 4
 _HorizonScores = tuple[RankingScores, CalibrationScores, DecisionScores | None]
 
 
@@ -60,6 +62,8 @@ class Metrics(CurveScores):
     decision: dict[str, DecisionScores]
     causes: dict[str, dict[str, CauseScores]] = unless_unset({})
     """By horizon and then by cause, if the model has causes."""
+    risk_by_feature: dict[str, dict[str, list[GroupRisk]]] = unless_unset({})
+    """By horizon and then for each of the leading features, on the validation split."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,9 @@ def evaluate(
     curves = scored.curves
     validation_cohort = Cohort.of(validation, schema) if validation else None
     validation_curves = curves_of(predictor, validation) if validation else curves
+    by_name = {feature.name: feature for feature in schema.features}
+    leading = [by_name[name] for name, rise in importance.items() if rise > 0][:_LEADING]
+    risk_by_feature: dict[str, dict[str, list[GroupRisk]]] = {}
 
     def judge(horizon: float) -> _HorizonScores | None:
         examples = scored.cohort.cases(horizon)
@@ -133,7 +140,16 @@ def evaluate(
             validation_scores = validation_examples.scored(
                 validation_examples.risk(validation_curves, manifest)
             )
-            if can_be_judged(validation_scores):
+            if validation and can_be_judged(validation_scores):
+                rows = validation.batch.select([f.key for f in leading]).take(
+                    validation_examples.rows
+                )
+                risk_by_feature[f"{horizon:g}"] = {
+                    feature.name: risks_by_value(
+                        feature, rows[feature.key], validation_scores, manifest
+                    )
+                    for feature in leading
+                }
                 decision = score_decision_rules(validation_scores, model, cap, questions.costs)
         ranked = model
         if manifest.calendar and manifest.calendar.has_moved:
@@ -158,6 +174,7 @@ def evaluate(
         ranking={key: scores[0] for key, scores in by_horizon.items()},
         calibration={key: scores[1] for key, scores in by_horizon.items()},
         decision={key: scores[2] for key, scores in by_horizon.items() if scores[2]},
+        risk_by_feature={key: risk_by_feature[key] for key in by_horizon if key in risk_by_feature},
         causes={
             key: score_causes(scored.cohort, curves, manifest, horizon)
             for horizon in manifest.horizons
@@ -245,9 +262,7 @@ def _slicings(
         for (feature, values), codes in zip(segments.items(), scored.segments, strict=True)
     }
     times = clock_at(examples, scored.baseline_inputs)
-    starts = np.unique(np.quantile(times, np.arange(_BANDS) / _BANDS, method="lower"))
-    names = [f"from {start:.4g}" for start in starts]
-    slicings[schema.churn.clock_column] = Slicing(names, np.digitize(times, starts[1:]))
+    slicings[schema.churn.clock_column] = Slicing(*ranges_of(np.asarray(times, float), _BANDS))
     if not np.isnan(examples.ago).any():
         ago = examples.ago
         if len(np.unique(ago)) > _MOST_PERIODS:  # Each row has a date of its own.

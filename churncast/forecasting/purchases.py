@@ -28,6 +28,7 @@ from serving.inputs.observations import observe_rows, over_rows
 _STEPS_BACK, _LONGEST_STEP, _MOST_PAIRS, _FEWEST_PURCHASES = 24, 30, 300_000, 30
 _PURCHASES_OF_PRIOR = np.array([0.1, 0.25, 0.5, 1, 2, 4, 8, 32])
 _SAMPLED_AT_A_STEP = 5000
+_NETWORK_INPUTS = 3  # The last columns of `_Snapshots.inputs`.
 _COUNTS = PURCHASE_DAYS, FIRST_PURCHASE, RECENCY, SPEND_EVER
 
 
@@ -48,7 +49,7 @@ class _Snapshots:
         logs = np.log(self.hazards[rows] + 1e-4).T
         ahead = np.log(np.broadcast_to(days, len(rows)) / _LONGEST_STEP)
         history = np.log(purchases), purchases > 1, np.log(age + 30), np.log(silence + 7)
-        return np.column_stack([*logs, *history, np.log(age + days), ahead, ahead * logs[1]])
+        return np.column_stack([*history, np.log(age + days), ahead, *logs, ahead * logs[1]])
 
 
 def expected_purchases(
@@ -74,16 +75,21 @@ def expected_purchases(
         raise ChurncastError(
             f"{table.first_part.file} has too few repeat purchases to forecast from."
         )
-    regression = PoissonRegressor(alpha=1e-4, solver="newton-cholesky")
-    regression.fit(past.inputs(rows, ahead * step), purchases)
+    # The network has seen the past's outcomes and not today's, so a regression trusts it too much.
+    # That one is therefore averaged with a second, on the histories alone.
+    inputs = past.inputs(rows, ahead * step)
+    full, plain = (
+        PoissonRegressor(alpha=1e-4, solver="newton-cholesky").fit(columns, purchases)
+        for columns in (inputs, inputs[:, :-_NETWORK_INPUTS])
+    )
 
     today, days = np.flatnonzero(back == 0), months * DAYS_IN["month"]
     expected = np.zeros((2, len(today)))
     for number in range(1, int(np.ceil(days / step)) + 1):
         share = min(days / step - number + 1, 1)
-        expected[int(number > ahead.max())] += share * regression.predict(
-            past.inputs(today, number * step)
-        )
+        inputs = past.inputs(today, number * step)
+        both = full.predict(inputs) + plain.predict(inputs[:, :-_NETWORK_INPUTS])
+        expected[int(number > ahead.max())] += share * both / 2
     total, active = expected.sum(axis=0), past.rows.take(today)
     amounts = _amounts(past, rows, purchases, spend)[today] if spend.any() else None
     values = Values(

@@ -14,6 +14,7 @@ from churncast.evaluation.horizon_labels import Cohort
 from churncast.evaluation.horizon_scores import FEWEST_OF_A_CLASS
 from churncast.evaluation.trained_model import undo_outcome_sampling
 from churncast.opening import checked_horizon
+from churncast.report import printing
 from churncore.artifacts.manifest import Summary
 from churncore.config import Config, Split
 from churncore.config.loading import Given, load_config
@@ -42,6 +43,9 @@ class BacktestResult:
     path: str
     """The path of `backtest.csv`, which has a row for each date, horizon and model."""
 
+    def __repr__(self) -> str:
+        return printing.backtest_text(self)
+
 
 @one_snapshot()
 def backtest(config: Config | Given) -> BacktestResult:
@@ -60,7 +64,7 @@ def backtest(config: Config | Given) -> BacktestResult:
     Raises:
         ChurncastError: The config or the data is wrong, or the data has too short a past.
 
-    Example:
+    Examples:
         >>> import churncast
         >>> config = {
         ...     "data": {

@@ -8,6 +8,7 @@ from churncast.contact_list.prospects import read_prospects
 from churncast.contact_list.suppression import suppressed_ids
 from churncast.jobs.stale_results import renew_report
 from churncast.opening import opened, request_for, source_of
+from churncast.report import printing
 from churncore.artifacts.manifest import Folders, read_manifest
 from churncore.config import Config
 from churncore.config.loading import Given, load_config
@@ -32,6 +33,9 @@ class DecisionResult:
     kept: str
     """The path of the list's dated copy, which no later command replaces."""
 
+    def __repr__(self) -> str:
+        return printing.decided_text(self)
+
 
 @one_snapshot()
 def decide(config: Config | Given) -> DecisionResult:
@@ -52,7 +56,7 @@ def decide(config: Config | Given) -> DecisionResult:
         ChurncastError: The config has no `decision`, there is no trained model, or the data is
             wrong. The message says what to change.
 
-    Example:
+    Examples:
         >>> import churncast
         >>> config = {
         ...     "data": {

@@ -20,6 +20,7 @@ from churncast.forecasting.values import groups_of
 from churncast.jobs.model_results import last_plan
 from churncast.jobs.stale_results import renew_report
 from churncast.opening import request_for, source_of
+from churncast.report import printing
 from churncore.artifacts.manifest import Folders, as_json, read_manifest, read_result
 from churncore.config import Config
 from churncore.config.loading import Given, load_config
@@ -43,6 +44,9 @@ class ForecastResult:
     report: str | None
     """The path of the report, or None if the output folder lacks this model's training records."""
 
+    def __repr__(self) -> str:
+        return printing.forecast_text(self)
+
 
 @one_snapshot()
 def forecast(config: Config | Given) -> ForecastResult:
@@ -62,7 +66,7 @@ def forecast(config: Config | Given) -> ForecastResult:
     Raises:
         ChurncastError: There is no trained model, or the config or the data is wrong.
 
-    Example:
+    Examples:
         >>> import churncast
         >>> config = {
         ...     "data": {

@@ -14,6 +14,7 @@ from churncast.jobs.score import destination_of
 from churncast.jobs.stale_results import PREDICTIONS, retire
 from churncast.jobs.train import check_tracking, replace_model, track
 from churncast.opening import request_for
+from churncast.report import printing
 from churncore.artifacts.manifest import Summary, read_manifest
 from churncore.artifacts.totals import TOTALS_FILE
 from churncore.config import Config
@@ -45,6 +46,9 @@ class Run:
     report: str
     """The path of the HTML report."""
 
+    def __repr__(self) -> str:
+        return printing.run_text(self)
+
 
 @one_snapshot()
 def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
@@ -63,7 +67,7 @@ def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
     Raises:
         ChurncastError: The config or the data is wrong. The message says what to change.
 
-    Example:
+    Examples:
         >>> import churncast
         >>> config = {
         ...     "data": {

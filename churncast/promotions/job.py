@@ -57,7 +57,7 @@ def run(config: PromotionJob | Given) -> PromotionRun:
     Raises:
         ChurncastError: The config is invalid, or the table has a bad row or no control group.
 
-    Example:
+    Examples:
         >>> result = run("configs/promotions.yaml")  # 200 customers for 8 weeks
         >>> result.findings.rows, result.findings.arms["discount"].effect.significant
         (1600, True)

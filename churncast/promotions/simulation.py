@@ -35,7 +35,7 @@ def simulate(
     Returns:
         An Arrow table with one row per customer and week.
 
-    Example:
+    Examples:
         >>> table = simulate(customers=10, weeks=4)
         >>> table.num_rows, table.column_names
         (40, ['customer_id', 'week', 'discount', 'spend', 'true_roi'])

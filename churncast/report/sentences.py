@@ -12,9 +12,9 @@ _PERIOD = "period"
 
 
 def sentences(results: Results) -> list[str]:
-    """The report's opening: expected leavers, ranking, calibration, top features and next step."""
+    """The report's opening: how many will leave, whom to contact, why, and how far to trust it."""
     return [
-        sentence(results) for sentence in (_how_many, _ranking_quality, _trust, _why, _what_to_do)
+        sentence(results) for sentence in (_how_many, _what_to_do, _why, _ranking_quality, _trust)
     ]
 
 
@@ -43,9 +43,14 @@ def _how_many(results: Results) -> str:
     if not totals.active:
         return "Everyone in the data has left already, so there is nobody to score."
     leavers = totals.leavers[results.horizon]
+    worth = ""
+    if (plan := results.plan) and plan.costs:
+        value = figure(leavers * plan.costs.value, "money")
+        worth = f" Together they are worth about {value} in {plan.value_is}."
     return (
         f"Of your {totals.active:,} active customers, about {leavers:,.0f} "
         f"({leavers / totals.active:.0%}) are expected to {verb} in the next {results.span}."
+        f"{worth}"
     )
 
 
@@ -70,7 +75,7 @@ def _ranking_quality(results: Results) -> str:
 def _trust(results: Results) -> str:
     """Say whether the totals can be trusted. The latest period counts most, as churn may drift."""
     if not (results.calibration and results.metrics):
-        return "Its chances have not been checked against outcomes, so do not budget by them yet."
+        return "Its risks have not been checked against outcomes, so do not budget by them yet."
     checks = [_latest_check(results.calibration, results.span)]
     checks += [
         _latest_check(scores, results.span_of(horizon))
@@ -89,9 +94,9 @@ def _trust(results: Results) -> str:
             if level is not None:
                 return (
                     f"Churn has moved for everyone, and its totals already assume {level:.1f} "
-                    f"times the average rate, but its chances ran {side} of late: {facts}."
+                    f"times the average rate, but its risks ran {side} of late: {facts}."
                 )
-            return f"Its chances ran {side}, so allow for that in a budget: {facts}."
+            return f"Its risks ran {side}, so allow for that in a budget: {facts}."
     latest, when = checks[0]
     if not _is_near(latest) or latest.excess.error > _NEAR * _rarer_share(latest):
         return f"The test is too small to vouch for its totals: {_facts(latest, when)}."
@@ -130,7 +135,7 @@ def _facts(calibration: Calibration, when: str) -> str:
 
 def _why(results: Results) -> str:
     importance = results.metrics.importance if results.metrics else {}
-    names = [name for name, rise in importance.items() if rise > 0][:_NAMED]
+    names = [f"“{name}”" for name, rise in importance.items() if rise > 0][:_NAMED]
     if not importance and results.summary.features:
         return (
             "What sets the risky customers apart has not been measured, which takes held-out data."

@@ -38,6 +38,16 @@ TUNING_METRIC = "validation_loss"
 SplitName = Literal["train", "validation", "test", "refit"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test", "refit")
 
+_SET_ASIDE = {
+    "never observed": "they had left by the time that the records begin. Most who left that "
+    "early are missing altogether, so counting these few would bias the model",
+    "start after as_of": "they start after the day of the data, so nothing is known of them yet",
+    "after as_of": "they are dated after the day of the data",
+    "exact duplicate": "each repeats another row, which is used",
+    "outside its split's period": "they lie on the wrong side of split.out_of_time for their split",
+    "no customer": "they name no customer",
+}
+
 S = TypeVar("S", bound=Stored)
 
 
@@ -235,10 +245,9 @@ class Summary(Stored):
         for name, reason in self.left_out_unasked.items():
             yield f"Left out {name!r}: {reason}."
         yield from self.notes
-        if self.dropped:
-            reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())
-            dropped = sum(self.dropped.values())
-            yield f"Set aside {dropped:,} of {self.rows_read:,} rows ({reasons})."
+        for reason, count in self.dropped.items():
+            why = _SET_ASIDE.get(reason, reason)
+            yield f"{count:,} of {self.rows_read:,} rows are not used: {why}."
 
     def manifest(self) -> Manifest:
         """Return the initial manifest for a model that is trained on these records."""

@@ -30,7 +30,7 @@ def concordance(
     Raises:
         ChurncastError: If the arrays differ in length, or have missing or invalid values.
 
-    Example:
+    Examples:
         Of the three pairs, only that of the second and third customers is ranked wrongly.
 
         >>> round(concordance(duration=[1, 2, 3], event=[1, 1, 0], risk=[0.9, 0.2, 0.5]), 3)
@@ -83,7 +83,7 @@ def brier_scores(
     Raises:
         ChurncastError: If the shapes do not match, or the arrays have missing or invalid values.
 
-    Example:
+    Examples:
         At time 2 the first customer has left and the second has not, so the score is the mean of
         (0 - 0.2) ** 2 and (1 - 0.6) ** 2.
 
@@ -136,7 +136,7 @@ def integrated(scores: ArrayLike, times: ArrayLike) -> float:
         The area under the scores divided by the range of the scored times. If only one time has a
         score, the result is that score, and if none has, it is NaN.
 
-    Example:
+    Examples:
         The score averages 0.15 over the first 10 days and 0.2 over the next 10.
 
         >>> round(integrated(scores=[0.1, 0.2, 0.2], times=[10, 20, 30]), 3)

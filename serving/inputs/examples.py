@@ -72,8 +72,6 @@ def _read_entry(
     first, starts = int(places[rows[0]]), places[rows]
     entry = _entry(data, first)
     alike = _alike(data, starts, ends[rows], first, entry.values)
-    if not alike[0]:
-        raise ValueError(_NOT_AN_EXAMPLE)
     read, starts = rows[alike], starts[alike]
     if entry.key in fields and entry.kind:
         if entry.kind != _LISTS[fields[entry.key].dtype] or not entry.is_single:
@@ -85,7 +83,13 @@ def _read_entry(
 
 
 def _alike(data: bytes, starts: Ints, ends: Ints, first: int, last: int) -> Bools:
-    """Return a mask of the records that go on with the bytes from `first` to `last`."""
+    """Return a mask of the records that go on with the bytes from `first` to `last`.
+
+    Raises:
+        ValueError: Those bytes run past the end of the first record, whose own they must be.
+    """
+    if last > ends[0]:
+        raise ValueError(_NOT_AN_EXAMPLE)
     windows = np.ndarray(len(data) - (last - first) + 1, f"S{last - first}", data, strides=1)
     return np.asarray(
         (windows[starts.clip(max=len(windows) - 1)] == windows[first])

@@ -21,6 +21,9 @@ from churncore.survival.curves import Curves
 from churncore.survival.predictor import EncodedFeatures
 
 _ROWS_AT_ONCE = 1024  # Few enough that a layer's output stays in the processor's cache.
+# Rows left over after whole vectors take another code path, which rounds differently. Padding
+# gives a customer the very same figures alone as among others.
+_ROWS_IN_A_VECTOR = 16
 
 
 class OnnxPredictor:
@@ -42,7 +45,9 @@ class OnnxPredictor:
         self._inputs = [one.name for one in self._session.get_inputs()]
         # A migrated network takes a fixed number of rows.
         rows = self._session.get_inputs()[0].shape[0]
-        self._fewest, self._most = (rows, rows) if isinstance(rows, int) else (1, _ROWS_AT_ONCE)
+        self._multiple, self._most = (
+            (rows, rows) if isinstance(rows, int) else (_ROWS_IN_A_VECTOR, _ROWS_AT_ONCE)
+        )
         self._vocabularies = {
             key: list(manifest.statistics.categories[key])
             for key in manifest.table.keys("category")
@@ -87,11 +92,12 @@ class OnnxPredictor:
         rows, results = len(features.numbers), []
         for first in range(0, max(rows, 1), self._most):
             blocks = {name: matrices[name][first : first + self._most] for name in self._inputs}
-            inputs = {name: _padded(block, self._fewest) for name, block in blocks.items()}
+            inputs = {name: _padded(block, self._multiple) for name, block in blocks.items()}
             results.append(self._session.run(names, inputs, self._options))
         return [np.concatenate(own, axis=-1)[..., :rows] for own in zip(*results, strict=True)]
 
 
-def _padded(block: np.ndarray, rows: int) -> np.ndarray:
-    short = rows - len(block)
-    return np.pad(block, [(0, short), (0, 0)]) if short > 0 else block
+def _padded(block: np.ndarray, multiple: int) -> np.ndarray:
+    short = -len(block) % multiple if len(block) else multiple
+    padding = np.zeros((short, block.shape[1]), block.dtype)
+    return np.concatenate([block, padding]) if short else block

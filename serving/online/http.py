@@ -9,12 +9,14 @@ from typing import Any
 import pydantic_core
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
 from starlette.requests import ClientDisconnect
 
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.execution.parallel import THREADS
 from churncore.survival.predictor import Predictor
+from serving.online.docs_page import docs_page
 from serving.online.instances import Service
 
 MAX_BODY_BYTES = 10_000_000
@@ -24,7 +26,9 @@ def build_app(predictor: Predictor) -> FastAPI:
     """Build the FastAPI app for one model, warmed up so that it is healthy once it listens."""
     service = Service(predictor)
     service.warm_up()
-    app = FastAPI(title="churncast", redoc_url=None)
+    app = FastAPI(title="churncast", docs_url=None, redoc_url=None)  # Those load scripts.
+    page = docs_page(predictor.manifest, service.example())
+    app.get("/docs", include_in_schema=False)(lambda: HTMLResponse(page))
 
     # More threads than cores would only fight over the interpreter.
     scorers = ThreadPoolExecutor(THREADS)

@@ -46,9 +46,13 @@ class Parameters(Section):
     as_of: date | None = None
     """The day to which tenures run. Default: today."""
     horizons: Annotated[Times, Field(max_length=MAX_HORIZONS)] | None = None
+    """How far ahead to look, such as [30, 90]. Default: the model's."""
     threshold: Threshold | None = None
+    """The survival at which a customer's bucket ends. Default: the model's."""
     spread: bool = False
+    """Add the lowest and highest risk among the ensemble's members."""
     explain: bool = False
+    """Add the three main reasons for each risk."""
     keep_bad_rows: bool = False
     """Give an instance that cannot be scored a `note`, as a batch job does, and no 422."""
     absent_is_null: bool = False
@@ -76,16 +80,24 @@ class Service:
         self.form = _form(_instance(schema, self._roles, self._row_for_row), self._event_names)
         self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
 
-    def warm_up(self) -> None:
-        """Answer a dummy request, so that everything is loaded and compiled before a real one."""
+    def example(self) -> dict[str, Any]:
+        """Return a request for one customer who starts today, with every feature missing."""
+        columns, outcome = self._fields.columns, self._fields.columns.outcome
         instance: dict[str, Any] = {feature.name: None for feature in self._fields.features}
-        if not self._row_for_row:
-            dates = dict.fromkeys(self._fields.columns.outcome.date_columns, str(date.today()))
-            instance |= dict.fromkeys(self._roles, 1) | dates
-        # `data.where` may leave the dummy out.
+        if self._row_for_row:
+            known = [columns.id, *(outcome.columns[role] for role in outcome.TENURE_ROLES)]
+            roles: dict[str, Any] = dict.fromkeys(filter(None, known), 1)
+        else:
+            roles = dict.fromkeys(self._roles, 1)
+        roles |= {name: str(date.today()) for name in outcome.date_columns if name in roles}
+        events: dict[str, list[Any]] = {name: [] for name in self._event_names}
+        return {"instances": [roles | instance | roles], **({"events": events} if events else {})}
+
+    def warm_up(self) -> None:
+        """Answer the example, so that everything is loaded before a real request comes."""
+        # `data.where` may leave the example out.
         with suppress(ChurncastError) if self._fields.columns.where else nullcontext():
-            events: dict[str, list[Any]] = {name: [] for name in self._event_names}
-            self.answer({"instances": [instance], "events": events})
+            self.answer(self.example())
 
     def answer(self, body: Any) -> dict[str, Any]:
         """Answer one request. Each customer is scored as they would be alone.

@@ -24,7 +24,7 @@ class CategoryEmbedding(keras.layers.Layer):
         seed: Fixes the first weights.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> tuple(CategoryEmbedding(values=500, units=16, members=4)(tf.constant([7, 500])).shape)
         (2, 4, 16)
     """

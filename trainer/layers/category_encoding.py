@@ -24,8 +24,8 @@ class CategoryEncoding(keras.layers.Layer):
         counts: For each category, how many training rows had each value, commonest first.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
-        >>> CategoryEncoding([[3, 1]])(np.int32([[0], [2]])).numpy().tolist()
+    Examples:
+        >>> (CategoryEncoding([[3, 1]])(np.int32([[0], [2]])).numpy() + 0).tolist()
         [[0.5, -0.5], [0.0, 0.0]]
     """
 

@@ -20,7 +20,7 @@ class CategoryLookup(keras.layers.Layer):
         values: The values that are known, commonest first.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> CategoryLookup(["basic", "pro"])(tf.constant([" Pro", "new"])).numpy().tolist()
         [1, 2]
     """

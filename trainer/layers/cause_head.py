@@ -27,7 +27,7 @@ class CauseHead(keras.layers.Layer):
         shares: Everyone's share of each cause in each interval at the start, as a list by cause.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> logits = CauseHead([[0.75], [0.25]])(np.ones((1, 1, 8), "float32"))
         >>> tf.nn.softmax(logits, axis=2).numpy().astype(float).round(2).ravel().tolist()
         [0.75, 0.25]

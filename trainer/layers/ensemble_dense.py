@@ -24,7 +24,7 @@ class EnsembleDense(keras.layers.Layer):
         seed: Fixes the first weights.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> tuple(EnsembleDense(units=16, members=4)(np.zeros((2, 5), "float32")).shape)
         (2, 4, 16)
     """

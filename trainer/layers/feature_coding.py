@@ -22,7 +22,7 @@ class FeatureCoding(keras.layers.Layer):
         vocabularies: For each category's key, its known values, commonest first.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> coding = FeatureCoding(["age"], {"plan": ["basic", "pro"]})
         >>> numbers, codes = coding({"age": tf.constant([41.0]), "plan": tf.constant(["pro"])})
         >>> numbers.numpy().tolist(), codes.numpy().tolist()

@@ -28,7 +28,7 @@ class HazardHead(keras.layers.Layer):
         proportional: Give one score, which multiplies the hazard rate in every interval.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> logits = HazardHead([0.5, 0.1])(np.ones((1, 8), "float32"))
         >>> tf.sigmoid(logits).numpy().astype(float).round(3).tolist()
         [[0.5, 0.1]]

@@ -32,9 +32,9 @@ class NumberEncoding(keras.layers.Layer):
         pieces: How many pieces each number gets. The config calls them `ramps`.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> layer = NumberEncoding.from_data([[1.0], [2.0], [3.0]], pieces=0)
-        >>> layer(np.float32([[2.0], [np.nan]])).numpy().tolist()
+        >>> (layer(np.float32([[2.0], [np.nan]])).numpy() + 0).tolist()
         [[0.0], [0.0]]
     """
 

@@ -22,7 +22,7 @@ class PeriodicReLU(keras.layers.Layer):
         seed: Fixes the periodic units' phases.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> PeriodicReLU()(np.float32([[[-1.0, 2.0]]])).numpy().tolist()
         [[[0.0, 2.0]]]
     """

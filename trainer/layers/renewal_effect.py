@@ -31,7 +31,7 @@ class RenewalEffect(keras.layers.Layer):
         cycles: The length of each cycle, in the same unit.
         **kwargs: Those of any Keras layer, such as `name`.
 
-    Example:
+    Examples:
         >>> layer = RenewalEffect(edges=[7, 14, 30], cycles=[30.4])
         >>> tuple(layer(np.ones((2, 4, 8), "float32"), np.float32([[3], [20]])).shape)
         (2, 4, 3)

@@ -13,6 +13,7 @@ from churncore.artifacts.manifest import Manifest
 from churncore.config import Learning
 from churncore.errors import ChurncastError
 from churncore.events.tenure_features import renewal_cycles
+from churncore.survival.incidence import starting_shares
 from churncore.survival.kaplan_meier import grid_hazards, smoothed_hazards
 from churncore.survival.recalibration import level_shift, stayers_shift
 from trainer.data.dataset import Dataset
@@ -25,7 +26,6 @@ from trainer.models.hazard import ARCHITECTURE, HazardModel
 _AVERAGED = 0.2
 # Averaging members cancels some of their overfitting, so each is kept a little past its own best.
 _PAST_THE_BEST = 1.3
-_LEAVERS_OF_PRIOR = 4
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,9 @@ class Fit:
             config["hazards"] = start(train.label_sums, manifest.intervals).tolist()
             config |= {"features": manifest.fitted_features.model_dump_json(), "seed": self.seed}
             config |= {"renewals": renewal_cycles(manifest.table), "edges": manifest.intervals}
-            config["shares"] = _starting_shares(train.cause_sums).tolist()
+            config["shares"] = starting_shares(
+                train.cause_sums, hyperparameters.smoothed_start
+            ).tolist()
         else:
             hyperparameters, config = _warm_start_settings(
                 earlier, hyperparameters, manifest, learning
@@ -241,13 +243,6 @@ class Fit:
         self.network.set_weights(weights)
         yield
         self.network.set_weights(current)
-
-
-def _starting_shares(counts: Floats) -> Floats:
-    """Each cause's share of each interval's leavers, pulled towards its share of all of them."""
-    overall = counts.sum(axis=1, keepdims=True) + 0.5
-    smoothed = counts + _LEAVERS_OF_PRIOR * overall / overall.sum()
-    return np.asarray(smoothed / smoothed.sum(axis=0))
 
 
 def _warm_start_settings(

@@ -16,7 +16,7 @@ class HazardLoss(keras.losses.Loss):
     The predictions are logits of the hazard, of shape (batch, intervals) or (batch, members,
     intervals). Members are trained apart, so a row's loss is the mean of theirs.
 
-    Example:
+    Examples:
         >>> left_in_the_second = tf.constant([[1.0, 0.0, 0.0, 1.0]])
         >>> round(float(HazardLoss()(left_in_the_second, tf.zeros([1, 2]))), 4)  # -2 log(1/2)
         1.3863

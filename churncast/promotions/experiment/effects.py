@@ -155,7 +155,7 @@ def average_effect(
     Raises:
         ChurncastError: Either arm has fewer than two rows.
 
-    Example:
+    Examples:
         >>> effect = average_effect([12, 14, 16, 9, 10, 11], treated=[1, 1, 1, 0, 0, 0])
         >>> effect.treated, effect.control, effect.difference.value
         (14.0, 10.0, 4.0)
@@ -177,7 +177,7 @@ def holdout_size(effect: float, deviation: float, treated: int) -> float:
     Returns:
         The number of control customers, or infinity if the treated group is too small for any.
 
-    Example:
+    Examples:
         >>> holdout_size(effect=1, deviation=5, treated=1000)  # 25 / (1 / 2.8016^2 - 25 / 1000)
         245.0
         >>> holdout_size(effect=1, deviation=5, treated=100)
@@ -229,7 +229,7 @@ def log_rank(duration: ArrayLike, event: ArrayLike, treated: ArrayLike) -> LogRa
     Raises:
         ChurncastError: Either group has fewer than two customers.
 
-    Example:
+    Examples:
         Both control customers leave at time 1, where one was expected, with a variance of 1/3.
 
         >>> test = log_rank(duration=[1, 1, 2, 2], event=[1, 1, 0, 0], treated=[0, 0, 1, 1])

@@ -100,7 +100,7 @@ class PromotionModel:
             `expected_gain`, `treat` (whether that gain is above 0) and `note`. A row that cannot be
             read has null predictions, and its `note` says why.
 
-        Example:
+        Examples:
             With the model that the example of `load` fits:
 
             >>> import pandas as pd
@@ -171,7 +171,7 @@ def load(path: str | os.PathLike[str]) -> PromotionModel:
     Raises:
         ChurncastError: The folder holds no promotion model.
 
-    Example:
+    Examples:
         An offer raises spend by 5 on both plans:
 
         >>> import pandas as pd

@@ -157,8 +157,6 @@ def test_a_second_run_on_one_folder_is_refused(job, clean):
 
 
 def test_files_of_two_trainings_never_pass_for_one_model(job, trained):
-    shutil.copytree(
-        trained / "out/model/saved_model", job / "out/model/saved_model", dirs_exist_ok=True
-    )
+    shutil.copy(trained / "out/model/model.onnx", job / "out/model")
     with pytest.raises(ChurncastError, match="not this manifest's"):
         results(job)

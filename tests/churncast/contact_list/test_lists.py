@@ -11,12 +11,12 @@ import pytest
 import yaml
 
 import churncast
-from churncast.cli import printing
 from churncast.jobs.decide import decide as decide_job
 from churncast.jobs.evaluate import evaluate as evaluate_job
 from churncast.jobs.preprocess import preprocess as preprocess_job
 from churncast.jobs.run import run as run_job
 from churncast.jobs.train import train as train_job
+from churncast.report import printing
 from churncore.config.loading import load_config
 from churncore.errors import ChurncastError
 from churncore.splits.id_hashing import hash_ids

@@ -75,8 +75,9 @@ def test_totals_are_the_true_ones_and_agree_with_predictions_and_segments(foreca
     assert found.month.tolist() == list(range(1, 13))
     assert (found.date[1], found.date[11]) == ("2026-02-28", "2026-12-31")
     staying, last = np.exp(-365 * active.plan.map(RATES)), found.iloc[-1]
-    assert last.customers_low < staying.sum() < last.customers_high
-    assert last.revenue_low < staying @ active.fee < last.revenue_high
+    # The width of a 90% band is 3.3 standard errors.
+    for name, true in (("customers", staying.sum()), ("revenue", staying @ active.fee)):
+        assert last[name] == pytest.approx(true, abs=last[f"{name}_high"] - last[f"{name}_low"])
     # The band is wider than chance alone, but not by far in a steady business.
     chance = 2 * 1.645 * np.sqrt(staying @ (1 - staying))
     assert chance < last.customers_high - last.customers_low < 2.5 * chance

@@ -6,7 +6,7 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import churncast
 from churncast import simulation
-from churncast.cli.printing import backtest_text
+from churncast.report.printing import backtest_text
 from churncore.config.loading import load_config
 from churncore.errors import ChurncastError
 

@@ -3,10 +3,10 @@ import shutil
 import pandas as pd
 import pytest
 
-from churncast.cli import printing
 from churncast.jobs.evaluate import evaluate as evaluate_job
 from churncast.jobs.run import run as run_job
 from churncast.jobs.tune import tune
+from churncast.report import printing
 from churncore.config.loading import load_config
 from churncore.errors import ChurncastError
 from trainer import train as training

@@ -56,7 +56,7 @@ def test_the_first_sentence_counts_the_predictions(trained):
 
 def test_a_useless_model_is_called_so_and_text_stays_text(noise):
     text = (noise / "report.html").read_text()
-    assert "no better than its simple rival" in text
+    assert "no better than a simple baseline" in text
     assert "<img src=x" not in text
     assert "{{7*7}}" in text
     actions = pd.read_csv(noise / "actions.csv", dtype=str)

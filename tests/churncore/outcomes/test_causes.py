@@ -53,8 +53,9 @@ def test_causes_add_up_and_each_is_its_cumulative_incidence(job, table):
     both = CANCELS + fails(table)
     true = pd.Series(fails(table) / both * -np.expm1(-365 * both))[table.end.isna()]
     means = by_cause.churn_365_payment_failed.groupby(table.card).mean()
-    # Censoring the other cause would give 0.60 for old cards, where the truth is 0.51.
-    assert means["old"] == pytest.approx(true.max(), abs=0.04)
+    # Censoring the other cause would give 0.60 for old cards, where the truth is 0.51. The margin
+    # is three standard errors of 0.012, and 0.03 for the penalty's pull towards the average.
+    assert means["old"] == pytest.approx(true.max(), abs=0.066)
     assert means["new"] == pytest.approx(true.min(), abs=0.025)
 
 

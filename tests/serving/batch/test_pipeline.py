@@ -189,7 +189,7 @@ def test_the_input_is_never_overwritten(trained):
     [
         ("manifest.json", '{"format_version": 99}', "format version 99.*Upgrade churncast"),
         ("manifest.json", "{", "is damaged"),
-        ("saved_model/saved_model.pb", "x", "is damaged"),
+        ("model.onnx", "x", "is damaged"),
     ],
 )
 def test_a_newer_or_damaged_model_is_refused(trained, tmp_path, file, content, message):
