@@ -87,7 +87,6 @@ def main() -> None:
     """Print the table, and fail if a command that needs no model is slow to start."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=SHAPES)
-    parser.add_argument("--telco", type=Path, help="telco.csv, to time a whole run on it")
     options, cells, met = parser.parse_args(), {}, []
     print(timing.machine())
     for name in options.shapes:
@@ -108,11 +107,6 @@ def main() -> None:
             python("-c", f"import churncast.cli.app, churncast.{module}").seconds for _ in range(3)
         )
         met.append(check(f"seconds to start, {module}", seconds, 1))
-    if options.telco:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "telco.yaml").write_text(churncast("init", options.telco).output)
-            more = churncast("run", Path(folder, "telco.yaml")).seconds - tensorflow
-            met.append(check("seconds for Telco, past importing TensorFlow", more, 12))
     sys.exit(not all(met))
 
 

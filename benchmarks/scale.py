@@ -11,6 +11,7 @@ from lifelines.utils import concordance_index
 
 from benchmarks import log_peers, timing
 from benchmarks.commands import Usage, check, churncast, python
+from benchmarks.features import DECISION
 from churncast import metrics
 from churncore.config import Columns, Settings
 from churncore.execution.flow import Flow
@@ -19,7 +20,7 @@ from churncore.io.tables.writing import write_table
 from preprocessor.profiling.scan import PreprocessingJob
 from preprocessor.transaction_log import snapshot_table
 
-GIGABYTES = {"preprocess": 2, "train": 4, "predict": 2}
+GIGABYTES = {"preprocess": 2, "train": 4, "predict": 2, "decide": 2, "monitor": 2, "compare": 2}
 LOG = """\
 data:
   source: log.csv
@@ -36,6 +37,10 @@ def stages(name: str) -> dict[str, Usage]:
         config = folder / "config.yaml", "--set", "split.test=0.1"
         found = {stage: churncast(stage, *config) for stage in ("preprocess", "train", "evaluate")}
         found["predict"] = churncast("predict", folder / "out", folder / "source", folder / "p.csv")
+        model, source = folder / "out", folder / "source"
+        found["decide"] = churncast("decide", *config, "--set", DECISION)
+        found["monitor"] = churncast("monitor", model, source)
+        found["compare"] = churncast("compare", model, model, source)
         print(f"{name}: report.html has {(folder / 'out/report.html').stat().st_size / 1e6:.2f} MB")
     for stage, usage in found.items():
         print(f"{name}, {stage}: {usage}, {usage.cores:.1f} cores busy", flush=True)

@@ -5,10 +5,15 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from urllib.parse import quote
 
 _NAMES_SHOWN = 25
-# A password stands before the @ of a URL, or in a parameter. A `${NAME}` only names a variable.
-_PASSWORD = re.compile(r"(://[^:/\s]*:)(?!\$\{\w+\}@)(\S+)(?=@)|([?&]\w*password=)([^&#\s]+)")
+# A password stands before the last @ of a URL, or in a parameter. Ports and `${NAME}` are none.
+_PASSWORD = re.compile(
+    r"(://[^:/\s]*:)(?!\$\{\w+\}@|\d+(?:[/?#\s]|$))(.+?)(?=@[^@?\s]*(?:[?\s]|$))"
+    r"|([?&;]\w*(?:password|pwd|token|secret)=)(?!\$\{\w+\})([^&;#\s]+)",
+    re.IGNORECASE,
+)
 
 
 class ChurncastError(ValueError):
@@ -27,6 +32,11 @@ class MissingExtraError(ModuleNotFoundError):
 def without_passwords(text: str) -> str:
     """Replace the password of each URL in the text with asterisks."""
     return _PASSWORD.sub(r"\1\3***", text)
+
+
+def with_escaped_password(url: str) -> str:
+    """Escape any `@`, `/` or space in a URL's password, which a driver would misread and echo."""
+    return _PASSWORD.sub(lambda m: m[1] + quote(m[2], safe="%") if m[1] else m[0], url)
 
 
 def passwords_in(url: str) -> list[str]:

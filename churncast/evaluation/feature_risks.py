@@ -63,9 +63,10 @@ def ranges_of(numbers: Floats, count: int) -> tuple[list[str], Ints]:
     """
     known = np.unique(present := numbers[~np.isnan(numbers)])
     if len(known) > count:
-        cuts = np.unique(np.quantile(present, np.arange(1, count) / count, method="lower"))
+        cuts = np.quantile(present, np.arange(1, count) / count, method="lower")
         # A cut is the top of its range, so a value that most rows share stays apart from the rest.
-        groups = np.split(known, np.searchsorted(known, cuts[cuts < known[-1]], "right"))
+        tops = np.unique(cuts.clip(max=known[-2]))
+        groups = np.split(known, np.searchsorted(known, tops, "right"))
     else:
         groups = list(known[:, None])
     labels = [" to ".join(dict.fromkeys(map(_rounded, (g[0], g[-1])))) for g in groups]

@@ -9,6 +9,7 @@ from churncore.survival.metrics import negative_log_likelihoods
 from churncore.survival.predictor import EncodedFeatures, Predictor
 
 _MOST_ROWS, _FEWEST_ROWS, _SCORED_IN_ALL = 20_000, 2_000, 400_000
+_AMPLE_ROWS = 3_000  # Shuffling a small set more often than this cannot make up for its size.
 
 
 def permutation_importance(
@@ -29,7 +30,8 @@ def permutation_importance(
     size = int(np.clip(_SCORED_IN_ALL // max(len(features), 1), _FEWEST_ROWS, _MOST_ROWS))
     random = np.random.default_rng(seed)
     order = random.permutation(len(customers))
-    picks = order[:size] if size < len(order) else np.tile(order, min(size // len(order), 10))
+    repeats = int(np.clip(min(size, _AMPLE_ROWS) // len(order), 1, 10))
+    picks = order[:size] if size < len(order) else np.tile(order, repeats)
     sample = customers.take(picks)
     inputs, donors = predictor.encode(sample), random.permutation(len(picks))
     labels = sample.labels(grid)

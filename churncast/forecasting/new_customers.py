@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from churncast.forecasting.customers import monthly_survival, with_values
 from churncast.forecasting.growth import Growth
@@ -13,11 +14,12 @@ from churncore.arrays import Floats
 from churncore.config import Scenario
 from churncore.config.forecast import RECENT
 from churncore.errors import ChurncastError
-from churncore.io.tables.parts import whole_table
+from churncore.io.tables.parts import is_text, whole_table
 from churncore.io.tables.reading import open_source
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Schema
-from churncore.parsing.dates import parse_dates
+from churncore.parsing.cell_shapes import Shape, count_shapes
+from churncore.parsing.dates import DAY_FIRST, MONTH_FIRST, parse_dates
 from churncore.parsing.numbers import parse_numbers
 from churncore.survival.looking_ahead import look_ahead
 from churncore.survival.predictor import Predictor, curves_of
@@ -55,13 +57,13 @@ def _from_a_table(path: str, months: Months) -> Floats:
     others = [name for name in names if name != month]
     count = parts[0].find("new_customers") or (others[0] if len(others) == 1 else "customers")
     cells = whole_table(parts, [month, count])
-    numbers, counts = (parse_numbers(cells[name], ".").values for name in (month, count))
+    numbers, counts = parse_numbers(cells[month], ".").values, _counts(cells[count], path)
     if not (numbers < 1000).all() and months.dates:
-        days = np.nan_to_num(parse_dates(cells[month], None).values).astype(int)
-        ahead = days.astype("datetime64[D]").astype("datetime64[M]") - np.datetime64(
-            months.dates[0], "M"
-        )
-        numbers = ahead.astype(float)
+        # The right order of day and month is the one that gives each row a month of its own.
+        orders = (parse_dates(cells[month], order).values for order in (DAY_FIRST, MONTH_FIRST))
+        readings = (np.nan_to_num(days).astype("M8[D]").astype("M8[M]") for days in orders)
+        found = max(readings, key=lambda reading: len(np.unique(reading)))
+        numbers = (found - np.datetime64(months.dates[0], "M")).astype(float)
     for number in range(1, len(months) + 1):
         if (numbers == number).sum() != 1 or not counts[numbers == number] >= 0:
             when = f" ({months.dates[number]:%Y-%m})" if months.dates else ""
@@ -70,6 +72,15 @@ def _from_a_table(path: str, months: Months) -> Floats:
                 f"Write {month!r} as a number from 1, or as a date such as 2026-01-01."
             )
     return np.array([counts[numbers == number][0] for number in range(1, len(months) + 1)])
+
+
+def _counts(cells: pa.Array, path: str) -> Floats:
+    """Read numbers of customers, in which `1,200` is twelve hundred."""
+    shapes = count_shapes(cells)
+    doubtful = shapes.examples.get(Shape.POINT_OR_THOUSANDS)
+    if doubtful and is_text(cells.type) and not shapes.decimal:
+        raise ChurncastError(f"{path}: {doubtful} can be read in two ways. Write only its digits.")
+    return parse_numbers(cells, shapes.decimal or ".").values
 
 
 @dataclass(frozen=True)

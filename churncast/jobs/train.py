@@ -44,7 +44,7 @@ def replace_model(config: Config) -> str:
 
         train_into = partial(training.train, records, summary, learning=config)
         with replacing_the_model(config):
-            if history.add(output) and config.tracking.only_if_not_worse:
+            if history.add(as_newest=True) and config.tracking.only_if_not_worse:
                 candidate = storage.join(output, _CANDIDATE)
                 apart = folders._replace(model=Folders.within(candidate).model)
                 train_into(apart, warm_start=config.warm_start)

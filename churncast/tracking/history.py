@@ -48,15 +48,21 @@ class History:
         found = storage.names_in(storage.join(self._output, HISTORY), recursive=False)
         return sorted(filter(_ENTRY.fullmatch, found), key=_number)
 
-    def add(self, source: str) -> str | None:
-        """Keep the model of the output folder `source`, if it has one, and return its entry."""
-        if (identity := identity_in(source)) is None:
+    def add(self, as_newest: bool) -> str | None:
+        """Keep the current model, if there is one, and return its entry.
+
+        After a rollback it has an entry already. With `as_newest`, that moves to the end.
+        """
+        if (identity := identity_in(self._output)) is None:
             return None
         names = self.names()
-        if kept := [name for name in names if identity_in(self.path(name)) == identity]:
+        kept = [name for name in names if identity_in(self.path(name)) == identity]
+        if kept and (kept == names[-1:] or not as_newest):
             return kept[0]
         name = f"{_number(names[-1]) + 1 if names else 1}-{datetime.now(UTC):%Y-%m-%d}"
-        copy_models(source, self.path(name))
+        copy_models(self._output, self.path(name))
+        for older in kept:
+            delete_models(self.path(older))
         return name
 
     def prune(self, keep: int) -> None:
@@ -84,7 +90,7 @@ class History:
             raise ChurncastError(f"There is no model {wanted!r}. {suggestion(wanted, names)}")
         if not choices:
             raise ChurncastError(f"{self._output} holds no earlier model to go back to.")
-        self.add(self._output)
+        self.add(as_newest=False)
         copy_models(self.path(choices[-1]), self._output)
         return choices[-1]
 

@@ -56,8 +56,6 @@ class Backtest(Section):
 class Tracking(Section):
     """What is kept of each training, and when a new model replaces the current one."""
 
-    PATHS = ("mlflow",)
-
     keep: Annotated[int, Field(ge=0, le=1000)] = 3
     """How many earlier models stay in `history`, for `churncast rollback`."""
     only_if_not_worse: bool = False

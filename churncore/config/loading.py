@@ -15,7 +15,7 @@ from churncore.errors import ChurncastError, shortened
 MAX_BYTES = 1_000_000
 MAX_ALIASES = 10
 MAX_DEPTH = 20
-_FILE_URL = re.compile(r"((?:sqlite|duckdb):///)(.+)")
+_FILE_URL = re.compile(r"((?:sqlite|duckdb):///)([^$].*)")
 
 M = TypeVar("M", bound=BaseModel)
 Given = Mapping[str, Any] | str | os.PathLike[str]
@@ -93,11 +93,10 @@ def with_paths(section: M, change: Callable[[str], str]) -> M:
             changed[key] = with_paths(value, change)
         elif isinstance(value, dict) and all(isinstance(one, BaseModel) for one in value.values()):
             changed[key] = {name: with_paths(one, change) for name, one in value.items()}
-        elif key in getattr(section, "PATHS", ()) and isinstance(value, str):
-            if url := _FILE_URL.fullmatch(value):
-                changed[key] = url[1] + change(url[2])
-            elif "://" not in value and value not in getattr(section, "NOT_PATHS", ()):
-                changed[key] = change(value)
+        elif isinstance(value, str) and (url := _FILE_URL.fullmatch(value)):
+            changed[key] = url[1] + change(url[2])
+        elif key in getattr(section, "PATHS", ()) and isinstance(value, str) and "://" not in value:
+            changed[key] = value if value in getattr(section, "NOT_PATHS", ()) else change(value)
     return section.model_copy(update=changed)
 
 

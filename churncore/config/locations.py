@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 
 from pydantic import BeforeValidator
 
-from churncore.errors import ChurncastError, without_passwords
+from churncore.errors import ChurncastError, with_escaped_password, without_passwords
 
 _NOT_DATABASES = {"gs", "bq", "s3", "az", "abfs", "abfss", "hdfs", "file", "ftp", "http", "https"}
 _DRIVERS_OF_FILES = {
@@ -24,6 +24,7 @@ _DRIVERS_OF_FILES = {
     ".duckdb": "duckdb",
 }
 _QUERY = "query="
+_SERVER = re.compile(r"^[^:]*://(.*@)?|:5432(?=/)|\?.*")  # All but the host and the database.
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
@@ -47,6 +48,25 @@ class DatabaseTable:
         return _driver_of(self.database) or ""
 
     @property
+    def file(self) -> str | None:
+        """The path of a SQLite or DuckDB database, or None for a server."""
+        if self.driver not in _DRIVERS_OF_FILES.values():
+            return None
+        return os.path.expandvars(self.database.partition(":///")[2] or self.database)
+
+    def reads(self, other: "DatabaseTable") -> bool:
+        """Whether this input may be the table `other`, or a query on it, however each is spelt."""
+        places = {
+            os.path.realpath(one.file) if one.file else _SERVER.sub("", one.database.lower())
+            for one in (self, other)
+        }
+        *schema, name = (other.table or "").lower().replace('"', "").split(".")
+        if self.query is not None:
+            return len(places) == 1 and name in re.findall(r"\w+", self.query.lower())
+        *own_schema, own = (self.table or "").lower().replace('"', "").split(".")
+        return len(places) == 1 and own == name and not (schema and own_schema not in ([], schema))
+
+    @property
     def location(self) -> str:
         """The one string that `database_table` reads back."""
         if self.query is None:
@@ -58,13 +78,15 @@ class DatabaseTable:
 def database_table(location: str) -> DatabaseTable | None:
     """Parse a location, or return None if it is not in a SQL database."""
     database, mark, name = location.rpartition("#")
-    if not mark or "@" in name:  # Such a `#` is in the password.
+    is_url = "://" in location
+    if not mark or (is_url and "@" in name):  # Such a `#` is in the password.
         database, name = location, ""
-    if _driver_of(database) is None:
+    if _driver_of(database) is None or (name and not is_url and os.path.exists(location)):
         return None
     if not name.startswith(_QUERY):
         return DatabaseTable(database, name or None)
-    query, values = json.loads(unquote(name.removeprefix(_QUERY)))
+    text = unquote(name.removeprefix(_QUERY))
+    query, values = json.loads(text) if text.startswith('["') else (text, {})
     dated = {n: date.fromisoformat(v[0]) if isinstance(v, list) else v for n, v in values.items()}
     return DatabaseTable(database, None, query, dated)
 
@@ -95,15 +117,19 @@ def with_environment(url: str) -> str:
     def value(variable: re.Match[str]) -> str:
         if variable[1] not in os.environ:
             raise ChurncastError(f"{url} needs the environment variable {variable[1]}. Set it.")
-        return quote(os.environ[variable[1]], safe="")
+        is_credential = "@" in url[variable.end() :] or "?" in url[: variable.start()]
+        text = os.environ[variable[1]]
+        return quote(text, safe="") if is_credential else text
 
-    return _VARIABLE.sub(value, url)
+    return with_escaped_password(_VARIABLE.sub(value, url))
 
 
 def _driver_of(database: str) -> str | None:
     scheme, separator, _ = database.lower().partition("://")
     if not separator:
-        return _DRIVERS_OF_FILES.get("." + scheme.rpartition(".")[2]) if "." in scheme else None
+        # Hive and Spark give their folders of Parquet files names such as `shop.db`.
+        driver = _DRIVERS_OF_FILES.get(os.path.splitext(scheme)[1])
+        return driver if driver and not os.path.isdir(database) else None
     name = scheme.partition("+")[0]  # SQLAlchemy's URLs name a Python library after a plus.
     if name in _NOT_DATABASES or not name.isidentifier():
         return None
@@ -113,7 +139,7 @@ def _driver_of(database: str) -> str | None:
 def _from_keys(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    keys = {"source" if key == "url" else key: str(text) for key, text in value.items()}
+    keys = {"source" if key == "url" else key: str(text) for key, text in value.items() if text}
     if "source" not in keys or keys.keys() - {"source", "table", "query"}:
         raise ValueError("write a path, or `{url: postgresql://host/shop, table: name}`")
     return location_of(keys["source"], keys.get("table"), keys.get("query"), {})

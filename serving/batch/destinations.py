@@ -55,12 +55,14 @@ class Destination:
                 unknown format, or is a table that may not be written.
         """
         inputs = [*sources, *(os.path.realpath(f) for s in sources for f in source_files(s))]
-        if name in inputs or os.path.realpath(name) in inputs:
+        table, tables = database_table(name), filter(None, map(database_table, sources))
+        is_read = table is not None and any(source.reads(table) for source in tables)
+        if is_read or name in inputs or os.path.realpath(name) in inputs:
             raise ChurncastError(
                 f"{name} is part of the input. Choose another place for the output."
             )
         runner.refuse_local(name)
-        if table := database_table(name):
+        if table:
             from churncore.io.databases import writing
 
             writing.check_destination(table, overwrite, append)

@@ -17,7 +17,7 @@ _PAGE = """<!doctype html>
 body {{ max-width: 48rem; margin: auto; padding: 1rem; font: 16px/1.5 system-ui, sans-serif; }}
 table {{ width: 100%; border-collapse: collapse; }}
 th, td {{ padding: .3rem .5rem; border-bottom: 1px solid #e7eaef; text-align: left; }}
-td:first-child {{ font-family: monospace; }}
+td:first-child {{ width: 45%; font-family: monospace; }}
 td, pre {{ overflow-wrap: anywhere; white-space: pre-wrap; }}
 textarea {{ box-sizing: border-box; width: 100%; height: 20rem; }}
 </style>
@@ -52,7 +52,7 @@ def docs_page(manifest: Manifest, example: dict[str, Any]) -> str:
     meanings |= {feature.name: kinds[feature.kind] for feature in schema.features}
     return _PAGE.format(
         example=escape(json.dumps(example, indent=2, ensure_ascii=False)),
-        fields=_rows({name: meanings.get(name, "") for name in example["instances"][0]}),
+        fields=_rows(meanings),
         parameters=_rows({n: f.description or "" for n, f in Parameters.model_fields.items()}),
     )
 

@@ -20,6 +20,7 @@ from serving.online.docs_page import docs_page
 from serving.online.instances import Service
 
 MAX_BODY_BYTES = 10_000_000
+_SMALL_BODY_BYTES = 4000  # Handing so little to a thread would add a tenth to its time.
 
 
 def build_app(predictor: Predictor) -> FastAPI:
@@ -49,6 +50,8 @@ def build_app(predictor: Predictor) -> FastAPI:
     async def predict(request: Request) -> Response:
         """Predict for each instance. The columns are those of `churncast predict`."""
         body = await _body(request)
+        if len(body) < _SMALL_BODY_BYTES:
+            return answer(body)
         return await asyncio.get_running_loop().run_in_executor(scorers, answer, body)
 
     async def health() -> dict[str, str]:

@@ -81,9 +81,12 @@ class Service:
         self._records_form = _form(TypedDict("Record", {"b64": str}))  # type: ignore[operator]
 
     def example(self) -> dict[str, Any]:
-        """Return a request for one customer who starts today, with every feature missing."""
+        """Return a request for a typical customer who starts today."""
         columns, outcome = self._fields.columns, self._fields.columns.outcome
-        instance: dict[str, Any] = {feature.name: None for feature in self._fields.features}
+        statistics = self._predictor.manifest.statistics
+        usual: dict[str, Any] = {k: next(iter(c), None) for k, c in statistics.categories.items()}
+        usual |= {key: round(number.mean, 2) for key, number in statistics.numbers.items()}
+        instance = {feature.name: usual.get(feature.key) for feature in self._fields.features}
         if self._row_for_row:
             known = [columns.id, *(outcome.columns[role] for role in outcome.TENURE_ROLES)]
             roles: dict[str, Any] = dict.fromkeys(filter(None, known), 1)

@@ -89,3 +89,11 @@ def test_a_pipeline_counts_its_work_items_and_rows():
     counters = flow._pipeline.result.metrics().query()["counters"]
     found = {counter.key.metric.name: counter.result for counter in counters}
     assert found == {"Read: work items": 2, "Read: rows": 12}
+
+
+def test_blank_lines_do_not_shift_the_positions_in_later_ranges(tmp_path):
+    rows = (f"{n},plain" + {5: "\n", 9: "\n,"}.get(n % 1000, "") for n in range(30_000))
+    (tmp_path / "a.csv").write_text("\n".join(["Export", "", "id,note", *rows]))
+    count, found = rows_of(tmp_path / "a.csv")
+    assert count > 1
+    assert found.positions.tolist() == list(range(30_000))

@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 from datetime import date
 
 import duckdb
@@ -15,7 +16,7 @@ from churncore.config import Data
 from churncore.config.loading import load_config
 from churncore.config.locations import database_table
 from churncore.config.request import Request
-from churncore.errors import ChurncastError
+from churncore.errors import ChurncastError, without_passwords
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.databases.writing import write_rows
 from churncore.io.tables.parts import whole_table
@@ -233,3 +234,46 @@ def test_a_database_file_is_scored_into_itself(trained, tmp_path, name):
     expected = pd.read_csv(trained / "out/predictions.csv", index_col=0)
     pd.testing.assert_series_equal(found.churn_30, expected.churn_30, atol=1e-6, check_dtype=False)
     assert set(map(str, found.as_of)) == {"2025-12-31"}
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "is_input"),
+    [
+        ("t.db#subs", "./t.db#SUBS", True),
+        ("t.duckdb#subs", "duckdb:///t.duckdb#main.subs", True),
+        ("postgres://a:b@h:5432/d#public.subs", "postgresql://c@h/d?sslmode=require#subs", True),
+        ("t.db#query=select * from subs", "t.db#subs", True),
+        ("t.db#query=select * from subs", "t.db#scores", False),
+        ("postgresql://h/d#billing.subs", "postgresql://h/d#churn.subs", False),
+        ("t.db#subs", "u.db#subs", False),
+    ],
+)
+def test_an_input_table_is_known_however_it_is_spelt(source, output, is_input):
+    assert database_table(source).reads(database_table(output)) == is_input
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgresql://u:a b@c/d@h/d#t: failed", "postgresql://u:***@h/d#t: failed"),
+        ("postgresql://u@srv:pw@h/d?user=me@x", "postgresql://u@srv:***@h/d?user=me@x"),
+        ("x://h/d?PWD=a&token=b&c=d", "x://h/d?PWD=***&token=***&c=d"),
+        ("postgresql://u@h:5432/d?user=me@x&password=${PW}", None),
+        ("postgresql://u:${PW}@h/d", None),
+    ],
+)
+def test_passwords_are_hidden_and_nothing_else_is(url, shown):
+    assert without_passwords(url) == (shown or url)
+
+
+def test_a_sqlite_column_with_an_empty_text_keeps_its_digits(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db", isolation_level=None)) as connection:
+        connection.execute("CREATE TABLE t (fee REAL)")
+        connection.execute("INSERT INTO t VALUES (1234567.89), ('')")
+    assert cells(f"{tmp_path}/a.db#t") == {"fee": ["1234567.89", ""]}
+
+
+def test_a_folder_named_like_a_database_is_a_folder(tmp_path):
+    (tmp_path / "shop.db").mkdir()
+    (tmp_path / "shop.db/a.csv").write_text("id\n7\n")
+    assert cells(f"{tmp_path}/shop.db") == {"id": ["7"]}

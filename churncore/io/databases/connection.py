@@ -18,8 +18,8 @@ with requires_extra("sql"):
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
 _DRIVER_TALK = re.compile(
-    r"^[A-Z_]+: |\[(libpq|SQLite)\] |Failed to (prepare|execute) query: |(ERROR|FATAL): +"
-    r"|\s*(Query was|LINE \d|\n[Qq]uery:|\.? SQLSTATE)(?s:.*)"
+    r"^[A-Z_]+: |\[(libpq|SQLite)\] |Failed to (prepare|execute) query: |could not begin COPY: "
+    r"|(ERROR|FATAL): +|\s*(Query was|LINE \d|\n[Qq]uery:|\.? SQLSTATE)(?s:.*)"
 )
 _SECONDS_TO_CONNECT = 30
 
@@ -61,7 +61,7 @@ def explained(table: DatabaseTable) -> Iterator[None]:
 def name_parts(table: DatabaseTable) -> list[str]:
     """Split `schema.table` at its dots. A part in double quotes may hold dots of its own."""
     if not (parts := _NAME_PART.findall(table.table or "")):
-        raise ChurncastError(f"{table.database} is a database. Add a table's name after a #.")
+        raise ChurncastError(f"{table.database} is a database. Name a table, as in DATABASE#TABLE.")
     return [bare or in_quotes.replace('""', '"') for in_quotes, bare in parts]
 
 
@@ -86,9 +86,8 @@ def _connect(table: DatabaseTable, writes: bool) -> Any:
     if table.driver == "postgresql":
         os.environ.setdefault("PGCONNECT_TIMEOUT", str(_SECONDS_TO_CONNECT))
         return driver.connect("postgresql://" + url.partition("://")[2])
-    if table.driver not in ("sqlite", "duckdb"):
+    if (path := table.file) is None:
         return driver.connect(url)
-    path = url.partition(":///")[2] or url
     if not (writes or os.path.isfile(path)):
         raise ChurncastError(f"{path}: there is no such file.")
     if table.driver == "sqlite":

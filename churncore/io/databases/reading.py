@@ -38,10 +38,7 @@ def copy_table(cursor: Any, table: DatabaseTable, folder: str) -> Part:
     statement, values = _statement(table)
     with explained(table), progress(f"Reading {table}", None, "rows") as advance:
         if table.driver == "sqlite":
-            # Its columns have no types, and the driver infers them from its first batch.
-            cursor.execute(f"SELECT count(*) FROM ({statement}\n)", values or None)
-            rows = cursor.fetchone()[0]
-            cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(rows + 1)})
+            statement = _for_sqlite(cursor, statement, values)
         cursor.execute(statement, values or None)
         reader, pieces, fractional = cursor.fetch_record_batch(), [], set()
         fields = list(reader.schema)
@@ -78,6 +75,24 @@ def _statement(table: DatabaseTable) -> tuple[str, list[Any]]:
         return placeholder(table, len(values))
 
     return _PARAMETER.sub(bound, table.query.strip().rstrip(";")), values
+
+
+def _for_sqlite(cursor: Any, statement: str, values: list[Any]) -> str:
+    """Prepare a cursor and a statement for SQLite, whose columns may hold values of any type.
+
+    Its driver infers types from the first batch, so all rows must come in one. In a column with
+    some text, such as an empty cell, it would round the numbers to seven digits.
+    """
+    rows = f"({statement}\n)"
+    cursor.execute(f"SELECT * FROM {rows} LIMIT 0", values or None)
+    names = [quoted(column[0]) for column in cursor.description]
+    tests = ", ".join(f"max(typeof({name}) = 'text')" for name in names)
+    cursor.execute(f"SELECT count(*), {tests} FROM {rows}", values or None)
+    count, *has_text = cursor.fetchone()
+    cursor.adbc_statement.set_options(**{"adbc.sqlite.query.batch_rows": str(count + 1)})
+    pairs = zip(names, has_text, strict=True)
+    columns = (f"CAST({name} AS TEXT) AS {name}" if is_text else name for name, is_text in pairs)
+    return f"SELECT {', '.join(columns)} FROM {rows}"
 
 
 def _plain(column: pa.Array, field: pa.Field) -> pa.Array:

@@ -1,5 +1,6 @@
 """Cutting a large delimited file into ranges of whole rows, which workers read independently."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from churncore.io.tables.dialect import MAX_LINE_BYTES
 
 RANGE_BYTES = 128 << 20
 _BLOCKS_IN_A_RANGE = 16
+_BLANK = re.compile(rb"[ \t,;|\r]*\n")
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class ByteRange:
     start: int
     size: int
     lines_before: int
+    blanks_before: int
+    """How many of those lines hold no cell, and so are no row."""
 
 
 def byte_ranges(path: str) -> tuple[list[ByteRange], bool]:
@@ -29,21 +33,23 @@ def byte_ranges(path: str) -> tuple[list[ByteRange], bool]:
     """
     if not path.lower().endswith((".csv", ".tsv", ".txt")) or storage.size(path) < 2 * RANGE_BYTES:
         return [], False
-    cuts, offset, lines, rest, is_ascii = [(0, 0)], 0, 0, b"", True
+    cuts, offset, lines, blanks, rest, is_ascii = [(0, 0, 0)], 0, 0, 0, b"", True
     with storage.open_file(path) as file:
         while more := file.read(RANGE_BYTES // _BLOCKS_IN_A_RANGE):
             block = rest + more
             codes = np.frombuffer(block, np.uint8)
             ends, quotes = (np.flatnonzero(codes == ord(mark)) for mark in '\n"')
             # A zero byte is a sign of UTF-16, whose line breaks take two bytes.
-            if b"\0" in block or len(rest) > MAX_LINE_BYTES:
-                return [], False
-            if (np.searchsorted(quotes, ends) % 2).any():
+            is_odd = b"\0" in block or len(rest) > MAX_LINE_BYTES
+            if is_odd or (np.searchsorted(quotes, ends) % 2).any():
                 return [], False
             if offset - cuts[-1][0] >= RANGE_BYTES:
-                cuts.append((offset, lines))
+                cuts.append((offset, lines, blanks))
             whole, is_ascii = block.rfind(b"\n") + 1, is_ascii and block.isascii()
             offset, lines, rest = offset + whole, lines + len(ends), block[whole:]
-    stops = [*(start for start, _ in cuts[1:]), offset + len(rest)]
+            starts = np.append(0, ends + 1)[:-1]
+            doubtful = starts[np.isin(codes[starts], list(b" \t,;|\r\n"))]
+            blanks += sum(bool(_BLANK.match(block, start)) for start in doubtful)
+    stops = [*(cut[0] for cut in cuts[1:]), offset + len(rest)]
     pairs = zip(cuts, stops, strict=True)
-    return [ByteRange(start, stop - start, before) for (start, before), stop in pairs], is_ascii
+    return [ByteRange(start, stop - start, *before) for (start, *before), stop in pairs], is_ascii

@@ -32,6 +32,7 @@ class DelimitedFile(Part):
 
     dialect: Dialect
     span: ByteRange | None = None
+    first_position: int = 0
 
     @property
     def _lines_before(self) -> int:
@@ -50,7 +51,7 @@ class DelimitedFile(Part):
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
         line = max(self.dialect.header_line, self._lines_before) + 1
-        position = line - self.dialect.header_line - 1
+        position = self.first_position
         for cells in rebatch(self._blocks(), batch_rows(len(self.schema))):
             lines = np.arange(line, line + len(cells))
             line += len(cells)
@@ -156,9 +157,11 @@ def delimited_parts(path: str) -> list[Part]:
     spans, is_ascii = byte_ranges(path)
     dialect = sniff(path, "utf-8" if is_ascii else encoding_of(path))
     schema = pa.schema((name, pa.string()) for name in dialect.names)
-    return [DelimitedFile(path, schema, dialect, span) for span in spans] or [
-        DelimitedFile(path, schema, dialect)
-    ]
+    if not spans:
+        return [DelimitedFile(path, schema, dialect)]
+    above = dialect.header_line - dialect.blank_lines
+    firsts = (max(span.lines_before - span.blanks_before - above, 0) for span in spans)
+    return [DelimitedFile(path, schema, dialect, *pair) for pair in zip(spans, firsts, strict=True)]
 
 
 def _ragged_row_error(place: str, cells: int, width: int, text: str) -> ChurncastError:

@@ -31,12 +31,14 @@ class Dialect:
         separator: The character between cells, or `SPACES`.
         header_line: The line on which the header ends, counted from 1.
         names: The column names in the header.
+        blank_lines: How many of the lines above the header are blank.
     """
 
     encoding: str
     separator: str
     header_line: int
     names: list[str]
+    blank_lines: int
 
 
 def sniff(path: str, encoding: str) -> Dialect:
@@ -69,7 +71,8 @@ def sniff(path: str, encoding: str) -> Dialect:
                 )
     if len(find_header(records, widths[separator][0])[1]) == 1 and (aligned := _aligned(head)):
         separator, records = SPACES, aligned
-    return Dialect(encoding, separator, *find_header(records, _usual_width(records)[0]))
+    line, names = find_header(records, _usual_width(records)[0])
+    return Dialect(encoding, separator, line, names, line - sum(n <= line for n, _ in records))
 
 
 def open_text(path: str, encoding: str) -> pa.NativeFile:

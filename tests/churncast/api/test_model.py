@@ -195,3 +195,8 @@ def test_the_column_types_of_a_notebook():
     assert found.tenure.tolist() == (row % 7 * 12).tolist()
     with pytest.raises(churncast.ChurncastError, match="'band' holds lists"):
         model.predict(frame.assign(band=frame.tags))
+
+
+def test_a_model_prints_what_it_was_trained_on(model):
+    assert "  trained on: subscriptions as of 2025-12-31\n" in repr(model)
+    assert "features: age, channel," in repr(model)

@@ -55,6 +55,11 @@ def test_earlier_models_are_kept_and_can_be_gone_back_to(trained, copy_of):
         rollback(config)
     rollback(config, "4")
     assert identity_in(output) == identities[2]
+    # The model that a training replaces is the one to go back to, however old it is.
+    rollback(config, "2")
+    train(config.changed({"model.hidden": [7]}))
+    rollback(config)
+    assert identity_in(output) == identities[0]
 
 
 def test_only_a_model_that_is_not_worse_takes_over(trained, copy_of):

@@ -1,3 +1,4 @@
+import html
 import json
 import random
 import re
@@ -199,3 +200,11 @@ def test_a_logs_id_comes_back_as_it_was_sent(shop_run, name):
     line = {"customer_id": name, "date": "2025-12-20", "amount": 9, "channel": "store"}
     body = {"instances": [line | {"region": "north"}], "parameters": AS_OF}
     assert client.post("/predict", json=body).json()["predictions"][0]["customer_id"] == name
+
+
+def test_the_docs_page_needs_no_network_and_its_example_is_answered(client):
+    page = client.get("/docs").text
+    assert "://" not in page
+    assert "<td>monthly_fee</td>" in page
+    example = html.unescape(page.partition('spellcheck="false">')[2].partition("</textarea>")[0])
+    assert 0 < client.post("/predict", content=example).json()["predictions"][0]["churn_30"] < 1
