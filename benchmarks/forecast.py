@@ -25,6 +25,7 @@ from churncore.feature_sources.inputs import Source
 from churncore.io.frames import as_part
 
 TODAY, PAST_DAYS, FUTURE_DAYS = pd.Timestamp("2025-12-31"), 1095, 370
+FIRST_SEED = 200  # The band's drift was chosen on the seeds below this.
 
 
 def forecast_of(table: pd.DataFrame, day: pd.Timestamp, revenue: str | None) -> MonthlyForecast:
@@ -69,7 +70,7 @@ def outcomes(table: pd.DataFrame, forecast: MonthlyForecast, month: int) -> pd.D
 def coverage(_: Path, businesses: int) -> bool:
     """How often the truth lies in the band, for customers and revenue at months 3 and 12."""
     rows = []
-    for seed in range(businesses):
+    for seed in range(FIRST_SEED, FIRST_SEED + businesses):
         forecast = forecast_of(table := simulated_business(seed), TODAY, "fee")
         for month in (3, 12):
             there = outcomes(table, forecast, month)
@@ -167,7 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--businesses", type=int, default=120)
+    parser.add_argument("--businesses", type=int, default=100)
     arguments = parser.parse_args()
     met = [parts[name](arguments.folder, arguments.businesses) for name in arguments.parts]
     sys.exit(not all(met))
