@@ -98,7 +98,7 @@ def test_the_http_request_is_answered():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_configs_are_valid_and_commands_and_links_exist(page):
-    data = {"source": "t.csv", "durations": {"duration": "t", "event": "e"}}
+    data = {"source": "t.csv", "id": "id", "durations": {"duration": "t", "event": "e"}}
     for values in map(yaml.safe_load, blocks(page, "yaml")):
         (PromotionJob if "promotions" in values else Config)(**{"data": data} | values)
     text = page.read_text()

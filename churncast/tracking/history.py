@@ -44,9 +44,10 @@ class History:
         return storage.join(self._output, HISTORY, name)
 
     def names(self) -> list[str]:
-        """List the entries, oldest first."""
+        """List the entries, oldest first. A folder that a failed copy has left is none."""
         found = storage.names_in(storage.join(self._output, HISTORY), recursive=False)
-        return sorted(filter(_ENTRY.fullmatch, found), key=_number)
+        whole = (name for name in found if _ENTRY.fullmatch(name) and identity_in(self.path(name)))
+        return sorted(whole, key=_number)
 
     def add(self, as_newest: bool) -> str | None:
         """Keep the current model, if there is one, and return its entry.

@@ -262,7 +262,7 @@ def test_a_new_model_leaves_no_result_of_the_last_one(shop_run, tmp_path):
 
     preprocess_job(config)
     train_job(config)
-    assert shown() == {"data", "model", "logs", "lists", "previous"}
+    assert shown() == {"data", "model", "logs", "lists", "previous", "history"}
     assert (folder / "out/lists" / kept.rpartition("/")[2]).read_bytes() == listed
     decide_job(load_config(folder / "config.yaml", [decision]))
     run_job(config)

@@ -78,9 +78,9 @@ def test_totals_are_the_true_ones_and_agree_with_predictions_and_segments(foreca
     # The width of a 90% band is 3.3 standard errors.
     for name, true in (("customers", staying.sum()), ("revenue", staying @ active.fee)):
         assert last[name] == pytest.approx(true, abs=last[f"{name}_high"] - last[f"{name}_low"])
-    # The band is wider than chance alone, but not by far in a steady business.
+    # Beside chance, the band holds the model's error and a drift of 5% in the year's leavers.
     chance = 2 * 1.645 * np.sqrt(staying @ (1 - staying))
-    assert chance < last.customers_high - last.customers_low < 2.5 * chance
+    assert chance < last.customers_high - last.customers_low < 3.5 * chance
     predicted = pd.read_csv(job / "out/predictions.csv").churn_365
     assert last.customers == pytest.approx((1 - predicted).sum(), abs=0.1)
     segments = read("forecast_by_segment").groupby("month")[["customers", "revenue"]].sum()

@@ -42,6 +42,7 @@ def test_earlier_models_are_kept_and_can_be_gone_back_to(trained, copy_of):
     folder = copy_of(trained)
     output, identities = str(folder / "out"), []
     config = load_config(folder / "config.yaml", [*QUICK, "tracking.keep=2"])
+    (folder / "out/history/9-2026-01-01").mkdir(parents=True)  # As a full disk leaves it.
     with pytest.raises(ChurncastError, match="no earlier model"):
         rollback(config)
     for width in (4, 5, 6):
