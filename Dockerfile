@@ -1,5 +1,5 @@
 # A small image that only serves, with no TensorFlow and no Beam: docker build --target serving .
-FROM python:3.12-slim AS serving
+FROM python:3.14-slim AS serving
 
 WORKDIR /src
 COPY . .
@@ -11,10 +11,10 @@ ENTRYPOINT ["churncast", "serve", "--host", "0.0.0.0"]
 
 # The default: one image for Vertex AI training and prediction, and for Dataflow workers.
 # For GPUs, build with: --build-arg TENSORFLOW="tensorflow[and-cuda]"
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # Dataflow starts this launcher. Its version must be the one in constraints.txt.
-COPY --from=apache/beam_python3.12_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
+COPY --from=apache/beam_python3.14_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
 
 # Vertex AI mounts the GPU's driver here.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib

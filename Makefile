@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV := .venv
 BIN := $(VENV)/bin
 STAND_INS := .stand-ins
@@ -28,12 +29,12 @@ site: $(VENV)/.tools
 peers: $(VENV)/.tools
 	$(INSTALL) --requirement benchmarks/requirements.txt
 
-# Needs uv, which can pin versions for every supported Python at once.
+# Needs uv, which can pin versions for every operating system at once.
 constraints:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+	uv pip compile --quiet --universal --upgrade --python-version $(PYTHON_VERSION) --no-header --no-annotate \
 		--extra all setup.py tests/requirements.txt --output-file constraints.txt
 
-$(VENV)/.installed: setup.py serving/requirements.txt constraints.txt
+$(VENV)/.installed: .python-version setup.py serving/requirements.txt constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing churncast and its dependencies. The first time takes a few minutes."
 	$(INSTALL) --editable .

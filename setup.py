@@ -29,7 +29,7 @@ setup(
     description="When each customer is likely to leave",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11,<3.14",
+    python_requires=">=3.14,<3.15",  # TensorFlow, Beam and ONNX Runtime have no later build
     packages=find_packages(include=[*PACKAGES, *(f"{package}.*" for package in PACKAGES)]),
     package_data={"churncast.report": ["templates/*.html"]}
     | {package: ["py.typed", "requirements.txt"] for package in PACKAGES},

@@ -1,15 +1,14 @@
 """Waiting for a pipeline that runs on other machines, and explaining how it failed."""
 
 import re
-import sys
 from contextlib import suppress
 from typing import Any
 
 from churncore.console import note
 from churncore.errors import ChurncastError
 
-IMAGE_BEAM, IMAGE_PYTHON = "2.79.0", "3.12"
-"""The versions in the Dockerfile's image."""
+IMAGE_BEAM = "2.79.0"
+"""The version of Beam in the Dockerfile's image."""
 _WORKER_ERROR = re.compile(
     r"ChurncastError: (.*?)(?: \[while running|\n\n|\nTraceback|\Z)", re.DOTALL
 )
@@ -23,8 +22,6 @@ def check_image(image: str, beam_version: str) -> None:
             f"equal. Run: pip install apache-beam=={IMAGE_BEAM}\n"
             f"If you built the image with {beam_version}, put that version in its tag."
         )
-    if (python := "{}.{}".format(*sys.version_info)) != IMAGE_PYTHON:
-        note(f"This is Python {python}. The job fails if the image has the usual {IMAGE_PYTHON}.")
 
 
 def wait_for(result: Any, project: str | None, region: str | None) -> None:

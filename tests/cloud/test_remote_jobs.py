@@ -11,7 +11,7 @@ from apache_beam.runners.worker.log_handler import FnApiLogRecordHandler
 
 from churncore.console import note
 from churncore.errors import ChurncastError
-from churncore.execution.remote_jobs import IMAGE_BEAM, IMAGE_PYTHON, check_image, wait_for
+from churncore.execution.remote_jobs import IMAGE_BEAM, check_image, wait_for
 
 ROOT = Path(__file__).parents[2]
 FAILURE = """Dataflow pipeline failed. State: FAILED, Error:
@@ -53,7 +53,8 @@ def test_a_worker_s_notes_go_to_beam_s_log_handler(monkeypatch, capsys):
 
 
 def test_the_launcher_needs_the_image_s_beam():
-    assert f"beam_python{IMAGE_PYTHON}_sdk:{IMAGE_BEAM} " in (ROOT / "Dockerfile").read_text()
+    python = (ROOT / ".python-version").read_text().strip()
+    assert f"beam_python{python}_sdk:{IMAGE_BEAM} " in (ROOT / "Dockerfile").read_text()
     assert f"apache-beam=={IMAGE_BEAM}\n" in (ROOT / "constraints.txt").read_text()
     check_image("example.com/churncast:beam-9.1.0", "9.1.0")
     with pytest.raises(ChurncastError, match=f"pip install apache-beam=={IMAGE_BEAM}"):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import grpc
-import httpx
+import httpx2
 import pandas as pd
 import proto
 import pyarrow as pa
@@ -124,7 +124,7 @@ class StandIn(grpc.GenericRpcHandler):
         }
         with self.serving(self.resources[job.model]) as url:
             self.predictions = (
-                httpx.post(url, json=body, timeout=60).raise_for_status().json()["predictions"]
+                httpx2.post(url, json=body, timeout=60).raise_for_status().json()["predictions"]
             )
         if table := job.output_config.bigquery_destination.output_uri:
             load(table, pd.DataFrame(self.predictions)[["customer_id", "churn_30"]])
@@ -163,8 +163,8 @@ class StandIn(grpc.GenericRpcHandler):
         with subprocess.Popen(command, env=os.environ | variables) as process:
             try:
                 while process.poll() is None:
-                    with suppress(httpx.TransportError):
-                        httpx.get(
+                    with suppress(httpx2.TransportError):
+                        httpx2.get(
                             f"http://127.0.0.1:{port}{container.health_route}"
                         ).raise_for_status()
                         break
