@@ -4,7 +4,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from churncore.artifacts.manifest import Manifest, Summary
+from churncore.artifacts.manifest import Manifest
+from churncore.artifacts.summary import Summary
 from churncore.config import Columns, Settings
 from churncore.execution.flow import Flow
 from churncore.execution.parallel import ordered_map
@@ -53,7 +54,7 @@ def plan_preprocessing(
     ids = settle_ids(flow, flow.field(flow.field(scan, "profile"), "ids"))
     reading = flow.call("Decide formats", decide_reading, scan, ids, job)
     task = flow.field(reading, "task")
-    spells = join_spells(flow, parts, task, folder)
+    spells = join_spells(flow, flow.field(reading, "parts"), task, folder)
     parts = flow.field(spells, "parts")
     episodes = flow.gather("Sample episodes", sample_episodes, merge_scans, parts, job, task)
     plan = flow.call("Plan", make_plan, reading, spells, episodes, job)

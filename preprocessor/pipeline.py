@@ -2,23 +2,32 @@
 
 from functools import partial
 
-from churncore.artifacts.manifest import data_settings
+from churncore.artifacts.summary import data_settings
 from churncore.config import Config
 from churncore.execution.beam_options import Runner
 from churncore.execution.flow import Flow
 from churncore.io import storage
 from churncore.io.atomic import AtomicWrite, atomic_write
-from churncore.io.tables.reading import resolve_source
+from churncore.io.tables.reading import has_large_text, resolve_source
 from preprocessor.in_memory import plan_preprocessing
 from preprocessor.profiling.scan import PreprocessingJob
 from preprocessor.records.summary import merge_record_counts
 from preprocessor.records.write import publish, write_records
 
 
-def preprocess(job: PreprocessingJob, config: Config, runner: Runner) -> None:
-    """Run the pipeline, writing the records and `summary.json` to `<output>/data` atomically."""
+def preprocess(source: str, config: Config, runner: Runner) -> None:
+    """Run the pipeline, writing the records and `summary.json` to `<output>/data` atomically.
+
+    Args:
+        source: The config's source, or the result of its query.
+        config: The job's config.
+        runner: Where to run. A remote worker, and not this machine, opens large text files.
+    """
+    open_job = partial(PreprocessingJob.configured, source, config)
+    is_large = runner.is_remote and has_large_text(config.data.locations)
+    job = None if is_large else open_job()
     with atomic_write(_records_folder(config)) as staging, runner.flow() as flow:
-        _add_steps(flow, job, staging, config)
+        _add_steps(flow, job or flow.at_each_launch("Open the source", open_job), staging, config)
 
 
 def stage(config: Config, runner: Runner) -> None:

@@ -15,7 +15,7 @@ from churncore.parsing.rejected_rows import RejectedRows, RejectionCounts
 from churncore.spells.spell_table import SpellCounts, SpellTable
 from churncore.splits.id_hashing import hash_ids
 from preprocessor.features.selection import change_often, find_codes, screen_features
-from preprocessor.grid.intervals import choose_intervals, default_buckets, grid
+from preprocessor.grid.intervals import choose_intervals, default_buckets, default_horizons, grid
 from preprocessor.profiling.causes import with_candidate_causes, with_common_causes
 from preprocessor.profiling.end_dates import with_future_ends, with_late_entry
 from preprocessor.profiling.plausibility import refuse_quick_returns, refuse_unjoined_renewals
@@ -43,6 +43,7 @@ class PreprocessingPlan:
     """The upper edges of the model's time intervals."""
     buckets: list[float]
     """The upper edges of the output buckets."""
+    default_horizons: list[float]
     numbers: dict[str, NumberStatistics]
     """The statistics of each numeric feature, by key."""
     left_out: dict[str, str]
@@ -131,7 +132,7 @@ def make_plan(
         sampled_observations(scan.sample, job, schema, settings.split) if is_cut else uncut_sample
     )
 
-    intervals, buckets = _grid(sample, job, schema)
+    intervals, buckets, horizons = _grid(sample, job, schema)
     numbers = {key: number_statistics(sample.column(key)) for key in schema.keys("number")}
     left_out = (
         (source_log.left_out if source_log else {}) | job.left_out | reading.unusable | screened_out
@@ -146,6 +147,7 @@ def make_plan(
         schema=schema,
         intervals=intervals,
         buckets=buckets,
+        default_horizons=horizons,
         numbers=numbers,
         left_out=left_out,
         notes=notes,
@@ -156,21 +158,23 @@ def make_plan(
 
 def _grid(
     sample: Observations, job: PreprocessingJob, schema: Schema
-) -> tuple[list[float], list[float]]:
-    """Return the upper edges of the intervals, and those of the buckets."""
+) -> tuple[list[float], list[float], list[float]]:
+    """Return the upper edges of the intervals and of the buckets, and the default horizons."""
     settings, warm_start = job.settings, job.warm_start
     if warm_start:
         if _kind_of(warm_start.table) != _kind_of(schema):
             raise ChurncastError(
                 "The warm_start model has another kind of input, another window or other events."
             )
-        return warm_start.intervals, warm_start.buckets
+        return warm_start.intervals, warm_start.buckets, warm_start.horizons
     if isinstance(settings.intervals, list):
-        edges, buckets = settings.intervals, settings.buckets or settings.intervals
+        edges, listed = settings.intervals, settings.buckets or settings.intervals
     else:
-        edges = choose_intervals(sample, settings.intervals)
-        buckets = settings.buckets or default_buckets(sample, schema.columns.unit)
-    return grid([*edges, *schema.windows], buckets, float(sample.duration.max())), buckets
+        edges, listed = choose_intervals(sample, settings.intervals), settings.buckets or []
+    horizons = listed or default_horizons(sample, schema.columns.unit)
+    buckets = listed or default_buckets(sample, schema.columns.unit)
+    intervals = grid([*edges, *schema.windows], horizons, float(sample.duration.max()))
+    return intervals, buckets, horizons
 
 
 def _kind_of(schema: Schema) -> tuple[object, ...]:

@@ -153,12 +153,14 @@ def _plan(
     if not (job.warm_start or isinstance(settings.intervals, list)):
         is_whole = float(step).is_integer()
         edges = [round(steps * step) if is_whole else steps * step for steps in _EDGES]
-        intervals = grid([edge for edge in edges if edge <= longest], plan.buckets, longest)
+        intervals = grid(
+            [edge for edge in edges if edge <= longest], plan.default_horizons, longest
+        )
     if by_date:
         split = by_customer.model_copy(update={"out_of_time": _test_date(plan, step, longest)})
         job = replace(job, settings=settings.model_copy(update={"split": split}))
     unit = table.columns.unit or "units of time"
-    notes = [f"Snapshots are {step:g} {unit} apart."]
+    notes = [f"The model learns from snapshots of each customer, {step:g} {unit} apart."]
     if not task.events:
         notes = [
             "Columns change over time, so the model learns what followed each of their states."
@@ -207,7 +209,7 @@ def _screen(
                     f"{problem.reason}. Its column may have been overwritten later"
                 )
             else:
-                warnings.append(f"{feature.name!r} is used, but check it: {problem.reason}.")
+                warnings.append(problem.warning(feature.name))
     return left_out, warnings
 
 
@@ -220,7 +222,7 @@ def _test_date(plan: PreprocessingPlan, step: float, longest: float) -> date | N
     if day := settings.split.out_of_time:
         steps = np.ceil(schema.time_between(day, schema.as_of) / step)
     else:
-        wanted = min(_STEPS_TESTED * step, (settings.horizons or plan.buckets)[-1])
+        wanted = min(_STEPS_TESTED * step, (settings.horizons or plan.default_horizons)[-1])
         steps = max(min(np.ceil(wanted / step), longest // (4 * step)), 1)
     if steps * step >= longest:
         raise ChurncastError(

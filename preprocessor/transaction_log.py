@@ -101,6 +101,7 @@ def read_log(
     if with_events:
         log = flow.call("Open the events", _with_opened_events, log)
         log = with_event_tables(flow, log, flow.field(log, "events"))
+    parts = flow.call("Divide the log again", PreprocessingJob.divided, flow.field(log, "job"))
     log = flow.call(
         "Count the failed rows", _with_failures, partition_log(flow, parts, log, folder)
     )
@@ -277,8 +278,8 @@ def _with_window(log: TrainingLog, windows: Windows | None) -> TrainingLog:
     lookback, step = given.lookback or window, given.step or default_step(window)
     notes = [f"The window is {window} days: {windows.reason}."] if windows else []
     notes.append(
-        f"Churn is {window} days without a transaction. Snapshots are {step} days apart, and the "
-        f"lookback is {lookback} days."
+        f"Churn is {window} days without a transaction. The model learns from snapshots of each "
+        f"customer, {step} days apart, which look back {lookback} days."
     )
     schema = log.schema.with_outcome(window=window, lookback=lookback, step=step)
     return _with_event_plan(replace(log, schema=schema, notes=(*log.notes, *notes)), step)

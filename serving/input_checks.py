@@ -28,7 +28,7 @@ class InputChecks:
     empty_categories: Ints
     unseen_categories: Ints
 
-    def __add__(self, other: "InputChecks") -> "InputChecks":
+    def __add__(self, other: InputChecks) -> InputChecks:
         return InputChecks(
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )
@@ -66,7 +66,10 @@ def describe(checks: InputChecks, manifest: Manifest) -> Iterator[str]:
 
     def if_emptied(key: str, count: int, usual: float) -> Iterator[str]:
         if shifted(count, usual):
-            yield f"{names[key]!r} is empty in {count:,} of {rows:,} rows; {usual:.0%} is usual."
+            yield (
+                f"{names[key]!r} is empty in {count:,} of {rows:,} rows; {usual:.0%} is usual. "
+                "Their risks may be off, so check the export."
+            )
 
     for index, key in enumerate(manifest.table.keys("number")):
         number = statistics.numbers[key]

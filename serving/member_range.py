@@ -31,7 +31,8 @@ def member_range(predictor: Predictor, customers: Observations, rows: Bools) -> 
     members = [Curves.on_grid(grid, logs) for logs in predictor.member_log_survival(inputs)]
     if len(members) == 1:
         raise ChurncastError(
-            "This model has one member, so no spread. Train with model.members: 8."
+            "A spread compares the networks of an ensemble, and this model has only one member. "
+            "Train it with model.members: 8."
         )
     # Between edges, the mean curve can stray a hair outside its members.
     remaining = [

@@ -40,7 +40,7 @@ class ScoringLog:
     totals: Totals | None = None
     """The totals over the active customers, if the job asked for them."""
 
-    def __add__(self, other: "ScoringLog") -> "ScoringLog":
+    def __add__(self, other: ScoringLog) -> ScoringLog:
         return ScoringLog(
             self.rows + other.rows,
             self.unscored + other.unscored,
@@ -52,7 +52,7 @@ class ScoringLog:
     def notes(self, manifest: Manifest) -> Iterator[str]:
         """Yield messages for the user about rejected rows and unusual input."""
         if self.unscored.counts:
-            yield f"Not scored, with the reason in `note`: {self.unscored}."
+            yield f"Some rows have no prediction ({self.unscored}). Their `note` says why."
         if self.checks:
             yield from describe(self.checks, manifest)
 

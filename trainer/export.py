@@ -25,6 +25,7 @@ from churncore.artifacts.onnx_network import (
 from churncore.artifacts.records import OUTCOME_FIELDS, feature_fields, parsing_spec
 from churncore.io import storage
 from churncore.outcomes.schema import ID
+from churncore.survival.curves import Curves
 from trainer.layers.layout import batch_first
 from trainer.loop.tensorboard import writing
 from trainer.models.curves import (
@@ -77,13 +78,15 @@ def to_saved_model(network: HazardModel, manifest: Manifest) -> dict[str, bytes]
     """
     # With no features, something must still say how many rows there are.
     fields = feature_fields(manifest.table) or {ID: OUTCOME_FIELDS[ID]}
-    bucket_edges = [manifest.intervals.index(edge) for edge in manifest.buckets]
+    # Log survival at any time is a weighted sum of the intervals' rates.
+    one_rate_each = Curves.on_grid(manifest.intervals, -np.tri(len(manifest.intervals)))
+    to_buckets = np.array([one_rate_each.log_survival(edge) for edge in manifest.buckets], "f4")
 
     def from_features(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         logits, of_causes = network.all_logits(*network.coding.call(features))
         by_interval = recalibrated(log_survival(logits), manifest.recalibration)
         logs, interval_rates = tf.transpose(by_interval), rates(by_interval)
-        above = tf.gather(logs, bucket_edges, axis=1) > np.log(manifest.threshold)
+        above = tf.transpose(tf.matmul(to_buckets, interval_rates)) > np.log(manifest.threshold)
         outputs = {
             "conditional_likelihoods": tf.transpose(tf.exp(-interval_rates)),
             "survival": tf.exp(logs),

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from churncore.artifacts.manifest import Manifest, SplitName, Summary
+from churncore.artifacts.manifest import Manifest
+from churncore.artifacts.summary import SplitName, Summary
 from churncore.config import Learning
 from churncore.console import note
 from trainer.data.dataset import Dataset, from_observations

@@ -4,13 +4,9 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from churncore.artifacts.manifest import (
-    SUMMARY,
-    TUNING_METRIC,
-    Folders,
-    read_summary,
-    result_folder,
-)
+from churncore.artifacts.json_files import result_folder
+from churncore.artifacts.manifest import TUNING_METRIC, Folders
+from churncore.artifacts.summary import SUMMARY, read_summary
 from churncore.config import Learning, Tuning
 from churncore.config.loading import apply_overrides, validated
 from churncore.config.section import Threshold, Times

@@ -1,5 +1,6 @@
 """Training on a folder of TFRecords, with checkpoints and logs, and writing the model folder."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -7,7 +8,8 @@ from itertools import pairwise
 import keras
 import tensorflow as tf
 
-from churncore.artifacts.manifest import Folders, Summary, model_at
+from churncore.artifacts.manifest import Folders, model_at
+from churncore.artifacts.summary import SplitName, Summary
 from churncore.config import Learning
 from churncore.errors import ChurncastError
 from churncore.io import storage
@@ -23,6 +25,7 @@ from trainer.loop.tensorboard import tensorboard
 from trainer.models.files import read_model
 from trainer.stages import Stage, train_in_stages
 
+Splits = Mapping[SplitName, Dataset]
 _SMALL_STEP = 16_000_000  # multiplications in a forward pass
 
 
@@ -32,6 +35,7 @@ def train(
     folders: Folders,
     learning: Learning,
     warm_start: str | None = None,
+    splits: Splits | None = None,
 ) -> Fit:
     """Train on a folder of TFRecords, with the cluster in `TF_CONFIG` if there is one.
 
@@ -41,6 +45,7 @@ def train(
         folders: Where the chief worker writes the model, checkpoints and logs.
         learning: The model, training and calibration settings.
         warm_start: The folder of a model to go on training from.
+        splits: Any splits that have been read already.
 
     Returns:
         The fit of the model that is tested. Unlike a refit, it has the validation split.
@@ -49,7 +54,10 @@ def train(
     choose_threads(summary, learning)
     cluster = Cluster.from_environment()
     earlier = read_model(model_at(warm_start)[0]) if warm_start else None
-    read_split = partial(from_records, records, summary, cluster=cluster)
+
+    def read_split(name: SplitName) -> Dataset:
+        return (splits or {}).get(name) or from_records(records, summary, name, cluster)
+
     fits = train_in_stages(
         summary,
         read_split,

@@ -8,7 +8,8 @@ from churncast.api.frames import attributes_of, event_parts
 from churncast.api.model import Model, load
 from churncast.evaluation.trained_model import undo_outcome_sampling
 from churncast.monitoring.reference import drift_reference_for
-from churncore.artifacts.manifest import KERAS_MODEL, SplitName
+from churncore.artifacts.manifest import KERAS_MODEL
+from churncore.artifacts.summary import SplitName
 from churncore.config import Columns, Settings
 from churncore.config.loading import validated
 from churncore.console import note
@@ -32,7 +33,7 @@ def fit(
     *,
     events: Mapping[str, Mapping[str, Any]] | None = None,
     warm_start: Model | str | os.PathLike[str] | None = None,
-    callbacks: "Sequence[keras.callbacks.Callback]" = (),
+    callbacks: Sequence["keras.callbacks.Callback"] = (),
     **options: Any,
 ) -> Model:
     """Train a model on a table in memory. No file is read or kept.

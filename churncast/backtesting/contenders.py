@@ -8,7 +8,7 @@ from churncast.evaluation.baselines import Baselines, feature_matrix
 from churncast.evaluation.horizon_labels import Cohort, HorizonLabels
 from churncast.evaluation.trained_model import undo_outcome_sampling
 from churncore.arrays import Floats
-from churncore.artifacts.manifest import Summary
+from churncore.artifacts.summary import Summary
 from churncore.config import Learning
 from churncore.outcomes.observations import Observations
 from churncore.survival.predictor import curves_of

@@ -10,14 +10,12 @@ import pyarrow.compute as pc
 from churncore.arrays import Floats
 from churncore.config import Config
 from churncore.errors import ChurncastError, shortened
-from churncore.io.tables.parts import Rows, whole_table
+from churncore.io.tables.parts import whole_table
 from churncore.io.tables.reading import open_source
 from churncore.outcomes.schema import ID
-from churncore.parsing.cells import CellReader
 from churncore.parsing.dates import date_format_of, day_of
 from churncore.parsing.ids import id_text
-from churncore.parsing.profile import count_cells, decimal_marks, profile_rows
-from churncore.parsing.rejected_rows import RejectedRows
+from churncore.parsing.profile import count_cells, number_reader
 
 YOUR_SCORES = "your scores"
 _AS_OF, _SCORE = "as_of", "score"
@@ -33,7 +31,7 @@ class PastScores:
     """By horizon."""
 
     @classmethod
-    def read(cls, config: Config, horizons: list[float]) -> "PastScores | None":
+    def read(cls, config: Config, horizons: list[float]) -> PastScores | None:
         """Read the config's `backtest.scores`, if it has any.
 
         Raises:
@@ -45,14 +43,10 @@ class PastScores:
         columns = {h: parts[0].find(f"churn_{h:g}") or parts[0].require(_SCORE) for h in horizons}
         numbers, id_name = list(dict.fromkeys(columns.values())), data.id or ID
         table = whole_table(parts, [id_name, _AS_OF, *numbers])
-        rows = Rows(table, path, np.arange(len(table)))
-        marks = decimal_marks(
-            profile_rows(rows, None, numbers), numbers, parts[0], data.decimal, {}
-        )
         form = date_format_of(path, {_AS_OF: count_cells(table[_AS_OF])}, data.date_format)
-        cells = CellReader(rejected := RejectedRows(rows), marks, form)
+        cells = number_reader(table, numbers, parts[0], data.decimal, date_format=form)
         days, scores = cells.dates(_AS_OF), {h: cells.numbers(name) for h, name in columns.items()}
-        if len(bad := np.flatnonzero(~rejected.usable)):
+        if len(bad := np.flatnonzero(~cells.rejected.usable)):
             raise ChurncastError(
                 f"{path}: {len(bad):,} rows have a date or a score that cannot be read, such as "
                 f"that of {shortened(table[id_name][bad[0]].as_py())}."

@@ -33,7 +33,7 @@ class Trial:
     @classmethod
     def of(
         cls, as_of: date, horizon: float, model: str, own: Scores, ours: Scores, top: float
-    ) -> "Trial":
+    ) -> Trial:
         """Score a model beside churncast's, where the team can contact the `top` share."""
         expected = float(own.score.sum()) if _are_probabilities(own) else np.nan
         counts = len(own.outcome), int(own.outcome.sum())

@@ -168,12 +168,17 @@ def predict(
         bool, typer.Option("--append", help="Add to a SQL table, under the as-of date.")
     ] = False,
     horizons: Annotated[str | None, typer.Option(help="Such as 30,90.")] = None,
-    threshold: Annotated[float | None, typer.Option(help="Survival that ends a bucket.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The chance of staying at which a bucket is chosen.")
+    ] = None,
     as_of: AsOf = None,
     customers: Customers = None,
     events: Events = None,
     spread: Annotated[
-        bool, typer.Option("--spread", help="Add the members' lowest and highest risk.")
+        bool,
+        typer.Option(
+            "--spread", help="Add the lowest and highest risk among the model's networks."
+        ),
     ] = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the three main reasons for each risk.")
@@ -208,7 +213,7 @@ def predict(
 
 @app.command()
 def score(path: ConfigPath, overrides: Overrides = None) -> None:
-    """Predict for a config's source with its current model. Exits as `monitor` does."""
+    """Predict for the config's source, and check it for drift as `monitor` does."""
     config = load_config(path, overrides or ())
     from churncast.jobs.score import score
     from churncast.report import printing
@@ -255,7 +260,7 @@ def forecast(path: ConfigPath, overrides: Overrides = None) -> None:
 
 @app.command()
 def promotions(path: ConfigPath, overrides: Overrides = None) -> None:
-    """Read an experiment out, and rank customers by what an offer earns on them."""
+    """Measure an offer's effect, and rank customers by what it earns on them."""
     config = load_settings(PromotionJob, path, overrides or ())
     from churncast.promotions import job
     from churncast.report import printing
@@ -283,7 +288,7 @@ def compare(
     decimal: Decimal = None,
     json: Json = False,
 ) -> None:
-    """Compare two models on the same customers, layer by layer."""
+    """Compare two models on the same customers: ranking, calibration and decisions."""
     from churncast.decisions.rules import costs_of
     from churncast.evaluation import comparison
     from churncast.report import printing
@@ -363,7 +368,7 @@ def simulate(
     print(output)
 
 
-def _request(events: list[str] | None, **options: object) -> "Request":
+def _request(events: list[str] | None, **options: object) -> Request:
     """Validate a command's prediction options as a `Request`."""
     from churncore.config.request import Request
 

@@ -16,7 +16,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the request, and 
 Wait = Annotated[bool, typer.Option(help="Wait for the job, or return its name at once.")]
 
 
-def _vertex(path: str, overrides: list[str] | None, dry_run: bool, wait: bool) -> "Vertex":
+def _vertex(path: str, overrides: list[str] | None, dry_run: bool, wait: bool) -> Vertex:
     """Load the config, and only then make the slow import of the Vertex AI jobs."""
     config = load_config(path, overrides or ())
     from churncast.vertex.jobs import Vertex

@@ -10,8 +10,8 @@ Overrides = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as training.epochs=3."),
 ]
 AsOf = Annotated[str | None, typer.Option(help="The day of the data, as YYYY-MM-DD.")]
-DateFormat = Annotated[str | None, typer.Option(help="Where dates are ambiguous.")]
-Decimal = Annotated[str | None, typer.Option(help="Where numbers are ambiguous.")]
+DateFormat = Annotated[str | None, typer.Option(help="Such as %d/%m/%Y, if dates are ambiguous.")]
+Decimal = Annotated[str | None, typer.Option(help="The decimal mark, if numbers are ambiguous.")]
 Json = Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")]
 ModelPath = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder.")]
 Customers = Annotated[

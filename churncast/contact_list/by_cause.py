@@ -1,14 +1,10 @@
 """Matching a decision's save rates and costs to the model's causes."""
 
-from typing import TypeVar
-
 from churncore.errors import ChurncastError, suggestion
 from churncore.outcomes.causes import OTHER, cause_name
 
-T = TypeVar("T")
 
-
-def for_each_cause(setting: dict[str, T], causes: list[str], key: str) -> list[T]:
+def for_each_cause[T](setting: dict[str, T], causes: list[str], key: str) -> list[T]:
     """List a setting's value for each cause. That of `other` stands for any that is not named.
 
     Raises:

@@ -6,6 +6,7 @@ compared with. Only those of the last two dates are kept.
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -19,9 +20,10 @@ from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.action_list import LISTS
 from churncore.artifacts.manifest import Manifest
 from churncore.io import storage
-from churncore.io.tables.parts import whole_table
+from churncore.io.tables.parts import Part, rows_at, whole_table
 from churncore.io.tables.reading import open_source
 from churncore.io.tables.writing import publish_table
+from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Stored
 from churncore.parsing.text import as_category
 from churncore.survival.predictor import Predictor
@@ -58,19 +60,24 @@ class EarlierScores:
     """The customers who were active when the last list was made, matched with today's."""
 
     day: date
+    parts: list[Part]
+    """Their file, from which features are read as they are needed."""
     table: pa.RecordBatch
+    """Their ids, their risks and whether they were listed."""
     places: pa.Array
     """Each of today's prospects' row in `table`, or null."""
     horizon: float
 
     @classmethod
-    def within(cls, output: str, prospects: Prospects, horizon: float) -> "EarlierScores | None":
+    def within(cls, output: str, prospects: Prospects, horizon: float) -> EarlierScores | None:
         """Read the latest scores of a date before the prospects', if the output folder has any."""
         if (day := _previous_date(output, prospects)) is None:
             return None
         parts = open_source(storage.join(output, LISTS, _SCORES.format(day)))
-        table = whole_table(parts, parts[0].schema.names)
-        return cls(day, table, pc.index_in(prospects.customers.batch[ID], table[ID]), horizon)
+        names = [n for n in (ID, _LISTED, _RISK.format(horizon)) if n in parts[0].schema.names]
+        table = whole_table(parts, names)
+        places = pc.index_in(prospects.customers.batch[ID], table[ID])
+        return cls(day, parts, table, places, horizon)
 
     @property
     def risk(self) -> Floats:
@@ -83,6 +90,12 @@ class EarlierScores:
     def was_listed(self) -> Bools:
         """Whether each of today's prospects was on that list."""
         return np.asarray(self.table[_LISTED].take(self.places).fill_null(False))
+
+    def cells(self, names: list[str], places: pa.Array) -> pa.RecordBatch:
+        """Read some columns of the rows at `places`. A null place gives a row of nulls."""
+        batches = (rows.cells for part in self.parts for rows in part.read([ID, *names]))
+        cells = rows_at(batches, places.fill_null(0).to_numpy())
+        return cells.take(pa.array(np.arange(len(places)), mask=np.asarray(places.is_null())))
 
     def dropped_off(
         self, prospects: Prospects, listed: Bools, barred: dict[str, Bools]
@@ -125,9 +138,16 @@ class EarlierScores:
 
 
 def change_columns(
-    earlier: EarlierScores | None, prospects: Prospects, rows: Ints, predictor: Predictor
+    earlier: EarlierScores | None,
+    customers: Observations,
+    risk: Floats,
+    rows: Ints,
+    predictor: Predictor,
 ) -> dict[str, Any]:
-    """Return the columns of `actions.csv` that compare some prospects with the last list."""
+    """Return the columns of `actions.csv` that compare some customers with the last list.
+
+    `customers` and `risk` are those of the prospects at the indices `rows`.
+    """
     names = (
         "is_new",
         f"previous_{_RISK.format(predictor.manifest.horizons[0])}",
@@ -136,29 +156,39 @@ def change_columns(
     if earlier is None:
         kinds = pa.bool_(), pa.float32(), pa.string()
         return {name: pa.nulls(len(rows), kind) for name, kind in zip(names, kinds, strict=True)}
-    places, customers = earlier.places.take(rows), prospects.customers.take(rows)
+    places = earlier.places.take(rows)
     previous = pa.array(earlier.risk, pa.float32(), from_pandas=True).take(places)
-    features = {}
     # A feature that the last model lacked keeps today's value, and so explains nothing.
-    for feature in predictor.manifest.table.features:
-        if (name := _FEATURE.format(feature.kind, feature.name)) in earlier.table.schema.names:
-            values = earlier.table[name].take(places)
-            is_number = feature.kind == "number"
-            features[feature.key] = values.fill_null(np.nan) if is_number else as_category(values)
-    moves = prospects.risk[rows] - previous.to_numpy(zero_copy_only=False)
+    stored = {_FEATURE.format(f.kind, f.name): f for f in predictor.manifest.table.features}
+    known = [name for name in stored if name in earlier.parts[0].schema.names]
+    cells, features = earlier.cells(known, places), {}
+    for name in known:
+        feature, values = stored[name], cells[name]
+        is_number = feature.kind == "number"
+        features[feature.key] = values.fill_null(np.nan) if is_number else as_category(values)
+    moves = risk - previous.to_numpy(zero_copy_only=False)
     reason = reason_for_change(predictor, customers, customers.replaced(**features), moves)
     return dict(zip(names, (~earlier.was_listed[rows], previous, reason), strict=True))
 
 
 def keep_scores(output: str, prospects: Prospects, chosen: Ints, manifest: Manifest) -> None:
     """Store today's risks and features for the next list, and delete those that none will need."""
-    batch, previous = prospects.customers.batch, _previous_date(output, prospects)
-    columns = {ID: batch[ID], _LISTED: np.isin(np.arange(len(batch)), chosen)}
-    columns[_RISK.format(manifest.horizons[0])] = prospects.risk.astype(np.float32)
-    columns |= {_FEATURE.format(f.kind, f.name): batch[f.key] for f in manifest.table.features}
-    table, folder = pa.record_batch(columns), storage.join(output, LISTS)
+    folder, previous = storage.join(output, LISTS), _previous_date(output, prospects)
+    listed = np.isin(np.arange(len(prospects.risk)), chosen)
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        end = 0
+        for batch in (customers.batch for customers in prospects.batches()):
+            rows = slice(end, end := end + len(batch))
+            columns = {ID: batch[ID], _LISTED: listed[rows]}
+            columns[_RISK.format(manifest.horizons[0])] = prospects.risk[rows].astype(np.float32)
+            features = manifest.table.features
+            yield pa.record_batch(
+                columns | {_FEATURE.format(f.kind, f.name): batch[f.key] for f in features}
+            )
+
     path = storage.join(folder, _SCORES.format(prospects.as_of or date.today()))
-    publish_table(path, table.schema, [table])
+    publish_table(path, next(batches()).schema, batches())
     for day in _dates(output):
         if previous and day < previous:
             storage.delete(storage.join(folder, _SCORES.format(day)))

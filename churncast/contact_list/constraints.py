@@ -4,16 +4,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churncast.contact_list.prospects import Prospects
 from churncast.decisions.rules import point_under
 from churncast.decisions.targeting import Limit
-from churncast.evaluation.baselines import codes_among
 from churncast.evaluation.horizon_labels import Cohort
 from churncast.evaluation.horizon_scores import can_be_judged
+from churncast.evaluation.segments import codes_among
 from churncast.evaluation.trained_model import TrainedModel
 from churncast.promotions.uplift.model import is_promotion_model
 from churncast.promotions.uplift.model import load as load_promotion_model
 from churncore.arrays import Floats
-from churncore.artifacts.manifest import read_summary
+from churncore.artifacts.summary import read_summary
 from churncore.config import Config
 from churncore.config.request import Request
 from churncore.console import note
@@ -22,20 +23,19 @@ from churncore.io import storage
 from churncore.io.tables.join import Lookup
 from churncore.io.tables.parts import MemoryPart
 from churncore.io.tables.reading import open_source
-from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.numbers import parse_numbers
 from churncore.survival.predictor import curves_of
 
 
 def effects_of(
-    path: str, customers: Observations, schema: Schema, horizon: float, project: str | None
+    path: str, prospects: Prospects, schema: Schema, horizon: float, project: str | None
 ) -> Floats:
     """Get the change in each customer's probability of staying that a contact causes.
 
     Args:
         path: A promotion model's folder, or a table with the id and an `effect` column.
-        customers: The active customers, with their ids and features.
+        prospects: The active customers.
         schema: The churn model's schema.
         horizon: The decision's horizon. A note is printed if a promotion model has another.
         project: The Google Cloud project, for a table in BigQuery.
@@ -47,7 +47,9 @@ def effects_of(
         ChurncastError: An effect is not a number from -1 to 1.
     """
     if is_promotion_model(path):
-        table = pa.table({f.name: customers.batch[f.key] for f in schema.features})
+        keys, names = [f.key for f in schema.features], [f.name for f in schema.features]
+        batches = (customers.batch.select(keys) for customers in prospects.batches())
+        table = pa.Table.from_batches(batches).rename_columns(names)
         part = MemoryPart("The churn model's table of features", table.schema, table)
         model = load_promotion_model(path)
         if (effect_horizon := model.response.horizon) != horizon:
@@ -61,8 +63,8 @@ def effects_of(
         column = model.table([part], Request())["effect"].combine_chunks()
     else:
         effects = Lookup(open_source(path, project), schema.columns.id or ID)
-        effects.count_missing(customers.batch[ID])
-        column = effects.rows_of(customers.batch[ID])[effects.parts[0].require("effect")]
+        effects.count_missing(prospects.customers.batch[ID])
+        column = effects.rows_of(prospects.customers.batch[ID])[effects.parts[0].require("effect")]
     parsed = parse_numbers(column, ".")
     if parsed.unreadable.any() or (np.abs(parsed.values) > 1).any():
         raise ChurncastError(

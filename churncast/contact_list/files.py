@@ -14,10 +14,11 @@ from churncast.contact_list.plan import (
     Selection,
 )
 from churncore.artifacts.action_list import LISTS
-from churncore.artifacts.manifest import SUMMARY, Summary, as_json, read_result
+from churncore.artifacts.json_files import as_json, read_result
+from churncore.artifacts.summary import SUMMARY, Summary
 from churncore.config import Config
 from churncore.io import storage
-from churncore.io.atomic import atomic_write, claim, is_claimed, write_atomically
+from churncore.io.atomic import atomic_write, is_claimed, replace_results, write_atomically
 from churncore.io.tables.writing import write_table
 from churncore.survival.predictor import Predictor
 
@@ -45,11 +46,7 @@ def publish_list(selection: Selection, predictor: Predictor, output: str) -> str
         selection.holdouts.save(output)
         kept = _keep(draft.folder, output, selection.plan.as_of)
         keep_scores(output, selection.prospects, selection.chosen, selection.manifest)
-        for name in CURRENT_LIST:
-            if storage.is_file(storage.join(draft.folder, name)):
-                storage.move(storage.join(draft.folder, name), claim(output, name))
-            elif is_claimed(output, name):
-                storage.delete(storage.join(output, name))
+        replace_results(draft.folder, output, CURRENT_LIST)
     return storage.join(output, LISTS, kept)
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from churncore.arrays import Bools, Floats
 from churncore.artifacts.action_list import ACTION, HOLDOUT, LISTS
-from churncore.artifacts.manifest import as_json, read_stored
+from churncore.artifacts.json_files import as_json, read_stored
 from churncore.config import Decision
 from churncore.io import storage
 from churncore.io.atomic import write_atomically
@@ -60,7 +60,7 @@ class Holdouts(Stored):
     unnamed: UnnamedList | None = None
 
     @classmethod
-    def within(cls, output: str) -> "Holdouts":
+    def within(cls, output: str) -> Holdouts:
         """Read an output folder's holdouts. The result is empty if none are recorded."""
         path = storage.join(output, LISTS, _FILE)
         hint = "It records who is held out, so restore it from a backup."
@@ -81,7 +81,7 @@ class Holdouts(Stored):
         path = storage.join(output, LISTS, self.unnamed.file)
         return _recovered(path, campaign, self.unnamed.seeds) or Holdout()
 
-    def extended(self, campaign: str, holdout: Holdout, held: pa.Array) -> "Holdouts":
+    def extended(self, campaign: str, holdout: Holdout, held: pa.Array) -> Holdouts:
         """A copy of this record in which the ids in `held` are added to a campaign's holdout."""
         updated = holdout.model_copy(update={"held": sorted({*holdout.held, *held.to_pylist()})})
         return self.model_copy(update={"campaigns": self.campaigns | {campaign: updated}})

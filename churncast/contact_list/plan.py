@@ -19,7 +19,7 @@ from churncast.decisions.bootstrap import ERRORS_TO_FIND
 from churncast.decisions.portfolio import Feedback, Portfolio, portfolio, simulate_feedback
 from churncast.decisions.rules import Costs
 from churncast.decisions.targeting import choose
-from churncast.evaluation.model_scores import choose_segments
+from churncast.evaluation.segments import choose_segments
 from churncast.opening import checked_horizon
 from churncast.promotions.uplift.model import is_promotion_model
 from churncore.arrays import Bools, Floats, Ints, Number, ratio
@@ -114,7 +114,7 @@ class Selection:
 
         def batch(first: int) -> pa.RecordBatch:
             rows = self.chosen[first : first + ROWS_AT_ONCE]
-            customers = prospects.customers.take(rows)
+            customers = prospects.with_features(rows)
             columns = {
                 "rank": first + 1 + np.arange(len(rows)),
                 ACTION: pa.array([CONTACT, HOLDOUT]).take(self.held[rows].astype(np.int8)),
@@ -126,7 +126,7 @@ class Selection:
                 **reasons(predictor, customers, np.ones(len(rows), bool), self.actionable),
                 churn.clock_column: churn.clock_start(customers) + customers.duration,
                 **({"as_of": pa.repeat(self.plan.as_of, len(rows))} if self.plan.as_of else {}),
-                **change_columns(self.earlier, prospects, rows, predictor),
+                **change_columns(self.earlier, customers, prospects.risk[rows], rows, predictor),
             }
             advance(len(rows), "")
             return self._with_ids_and_segments(columns, rows)
@@ -142,7 +142,7 @@ class Selection:
             return None
         days = self.prospects.customers.column(SCHEDULED_END)
         rows = self.leaving[np.argsort(days[self.leaving], kind="stable")]
-        customers = self.prospects.customers.take(rows)
+        customers = self.prospects.with_features(rows)
         columns = {
             "scheduled_end": scheduled_ends(customers, self.plan.as_of),
             "days_left": days[rows].astype(int),
@@ -210,7 +210,7 @@ def choose_customers(
     horizon, project = manifest.horizons[0], config.cloud.project
     as_of, ids, risk = prospects.as_of, prospects.customers.batch[ID], prospects.risk
     saves = (
-        effects_of(decision.effects, prospects.customers, manifest.table, horizon, project)
+        effects_of(decision.effects, prospects, manifest.table, horizon, project)
         if decision.effects
         else prospects.saves(decision.save_rate or 0)
     )
@@ -237,7 +237,7 @@ def choose_customers(
     leaving = np.zeros(len(ids), bool) if days is None else days <= max(LONGEST_NOTICE, horizon)
     known &= ~leaving
     eligible = known & ~suppressed & (risk >= minimum_risk)
-    eligible &= ~manifest.table.churn.has_churned(prospects.customers)
+    eligible &= ~np.concatenate(list(map(manifest.table.churn.has_churned, prospects.batches())))
     limits = [cap_limit(name, prospects.segment(name), cap) for name, cap in decision.caps.items()]
     cost = np.nan_to_num(prospects.cost)
     chosen = choose(

@@ -1,8 +1,10 @@
 """Scoring today's active customers for a contact list: each one's risk, value and contact cost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -14,19 +16,26 @@ from churncast.contact_list.suppression import refuse_rounded_ids
 from churncast.scaffold.guess_columns import end_date_columns
 from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
-from churncore.artifacts.totals import Totals, cause_risks_at, customer_risks, risk_at, totals_of
+from churncore.artifacts.totals import (
+    Totals,
+    cause_risks_at,
+    customer_risks,
+    risk_at,
+    risk_columns,
+    totals_of,
+)
 from churncore.config import DecimalMark, Decision, Lifetime
 from churncore.console import note
 from churncore.errors import ChurncastError, suggestion
 from churncore.feature_sources.inputs import Input, prediction_roles
-from churncore.io.tables.parts import Part, Rows, concatenate_cells
+from churncore.io.tables.parts import Part, Rows, concatenate_cells, rows_at
+from churncore.io.tables.spill import SpilledBatch, read_spilled, spill_batch
 from churncore.io.tables.where import where_columns
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.cells import CellReader
 from churncore.parsing.ids import id_text
-from churncore.parsing.profile import decimal_marks, profile_rows
-from churncore.parsing.rejected_rows import RejectedRows
+from churncore.parsing.profile import number_reader
 from churncore.parsing.text import as_category
 from churncore.survival.predictor import Predictor
 from serving.inputs.observations import over_rows
@@ -45,6 +54,9 @@ class Prospects:
     """
 
     customers: Observations
+    """Their ids, outcomes and segments. Their features stay in `pieces`."""
+    pieces: list[SpilledBatch]
+    """The same customers in batches, with all their columns."""
     as_of: date | None
     risk: Floats
     cause_risks: dict[str, Floats]
@@ -54,6 +66,14 @@ class Prospects:
     """With a cost for each cause, that of the customer's likeliest."""
     outlook: Totals
     """The expected leavers and their value, summed over these customers."""
+
+    def batches(self) -> Iterator[Observations]:
+        """Yield all the customers with their features, in order."""
+        return map(Observations, read_spilled(self.pieces))
+
+    def with_features(self, rows: Ints) -> Observations:
+        """Return some of the customers with their features."""
+        return Observations(rows_at(read_spilled(self.pieces), rows))
 
     def saves(self, save_rate: float | dict[str, float]) -> Floats:
         """The probability that a contact keeps each customer, who would otherwise have left."""
@@ -122,12 +142,12 @@ class ProspectExtract:
         return active.replaced(**added).batch.replace_schema_metadata(facts)
 
     def gathered(
-        self, batches: list[pa.RecordBatch], source: Part, decimal: DecimalMark | None
+        self, pieces: list[SpilledBatch], source: Part, decimal: DecimalMark | None
     ) -> Prospects:
         """Combine the batches from `of` into prospects, with one row per active customer.
 
         Args:
-            batches: The results of `of` for the whole input. The list is emptied, to save memory.
+            pieces: The results of `of` for the whole input, which must last as long as the result.
             source: The input's first part, for its name and columns.
             decimal: The decimal mark of the price columns, or None to detect it.
 
@@ -135,7 +155,14 @@ class ProspectExtract:
             ChurncastError: No active customer can be scored, or the end dates seem to be in the
                 wrong column.
         """
-        facts = [batch.schema.metadata for batch in batches]
+        horizon, causes = self.manifest.horizons[0], self.manifest.table.causes
+        held = [ID, *risk_columns(horizon, causes), *map(_SEGMENT.format, self.segments)]
+        held += dict.fromkeys([_PERIODS, *map(_PRICE.format, self.decision.columns)])
+        batches, facts = [], []
+        for batch in read_spilled(pieces):
+            facts.append(batch.schema.metadata)
+            # Selecting columns would keep the whole batch in memory, so they are copied.
+            batches.append(pa.concat_batches([Observations(batch).outcomes(*held).batch]))
         customers = Observations(_moved_into_one(batches))
         if not customers:
             raise ChurncastError(f"{source.file} has no active customer that can be scored.")
@@ -146,7 +173,6 @@ class ProspectExtract:
         if isinstance(self.decision.value, Lifetime):
             value *= customers.column(_PERIODS)
         as_of = facts[0][_AS_OF].decode()
-        horizon, causes = self.manifest.horizons[0], self.manifest.table.causes
         cause_risks = cause_risks_at(customers.batch, horizon, causes)
         if isinstance(self.decision.cost, dict):
             costs = [
@@ -157,13 +183,19 @@ class ProspectExtract:
             cost = prices.product(self.decision.cost)
         return Prospects(
             customers,
+            pieces,
             as_of=date.fromisoformat(as_of) if as_of else None,
             risk=risk_at(customers.batch, horizon),
             cause_risks=cause_risks,
             value=value,
             cost=cost,
-            outlook=totals_of(customers.batch, self.manifest, np.nan_to_num(value)),
+            outlook=reduce(add, self._totals(pieces, np.nan_to_num(value))),
         )
+
+    def _totals(self, pieces: list[SpilledBatch], value: Floats) -> Iterator[Totals]:
+        for batch in read_spilled(pieces):
+            yield totals_of(batch, self.manifest, value[: len(batch)])
+            value = value[len(batch) :]
 
     def _prices(
         self, customers: Observations, source: Part, decimal: DecimalMark | None
@@ -172,11 +204,7 @@ class ProspectExtract:
         names = self.decision.columns
         cells = {name: customers.batch[_PRICE.format(name)] for name in names}
         batch = pa.record_batch(cells or {ID: customers.batch[ID]})
-        rows = Rows(batch, source.file, np.arange(len(customers)))
-        profile, trained = profile_rows(rows, None, names), self.manifest.table.decimals
-        return CellReader(
-            RejectedRows(rows), decimal_marks(profile, names, source, decimal, trained)
-        )
+        return number_reader(batch, names, source, decimal, self.manifest.table.decimals)
 
 
 def _moved_into_one(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
@@ -186,23 +214,25 @@ def _moved_into_one(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     return pa.record_batch({name: concatenate_cells(pieces.pop(name))[0] for name in list(pieces)})
 
 
-def read_prospects(table: Input, predictor: Predictor, extract: ProspectExtract) -> Prospects:
-    """Score an input's active customers in this process, and note the rows that were rejected."""
+def read_prospects(
+    table: Input, predictor: Predictor, extract: ProspectExtract, folder: str
+) -> Prospects:
+    """Score an input's active customers in this process, and keep their features in `folder`."""
 
     def read(rows: Rows) -> tuple[pa.RecordBatch, ScoringLog]:
         scored, rejected = score_rows(rows, table, predictor, active_only=True)
         return extract.of(rows, scored), rejected
 
-    batches, scoring_log = [], ScoringLog()
-    for batch, batch_log in over_rows(table, read, extract.columns(table)):
-        batches.append(batch)
+    pieces, scoring_log = [], ScoringLog()
+    for number, (batch, batch_log) in enumerate(over_rows(table, read, extract.columns(table))):
+        pieces.append(spill_batch(batch, folder, "", 0, number))
         scoring_log += batch_log
-    if not batches:
+    if not pieces:
         raise ChurncastError(f"{table.first_part.file} has no rows.")
     if (rejected := scoring_log.unscored).examples:
         head = "Some rows cannot be scored, and are not contacted."
         note("\n".join([head, *rejected.explained()]))
-    return extract.gathered(batches, table.first_part, table.decimal)
+    return extract.gathered(pieces, table.first_part, table.decimal)
 
 
 def require_outcomes(table: Input) -> None:

@@ -63,7 +63,7 @@ class Resampling:
     """How often each group is drawn, shape (1 + replicates, groups). Row 0 is all ones."""
 
     @classmethod
-    def of(cls, customers: Ints) -> "Resampling":
+    def of(cls, customers: Ints) -> Resampling:
         """Resample rows by customer, given each row's customer as a number from 0."""
         present = np.bincount(customers) > 0
         size = int(np.clip(present.sum(), 1, _GROUPS))

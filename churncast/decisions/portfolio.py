@@ -79,7 +79,7 @@ def portfolio(
     )
 
     if np.ndim(save_rate) == 0:  # One customer's own effect may exceed their estimated risk.
-        within("save_rate", float(np.max(save_rate)), 0, 1)
+        within("save_rate", float(np.asarray(save_rate)), 0, 1)
 
     def policy(rows: Bools) -> Policy:
         saves, spent = (risks * rates)[rows], float(costs[rows].sum())

@@ -60,7 +60,7 @@ class Scores:
         score: ArrayLike,
         weight: ArrayLike | None = None,
         customers: ArrayLike | None = None,
-    ) -> "Scores":
+    ) -> Scores:
         """Validate a user's arrays, and drop the examples whose weight is 0.
 
         Args:
@@ -100,7 +100,7 @@ class Scores:
         """The weighted share of examples that churned."""
         return float(np.average(self.outcome, weights=self.weight))
 
-    def take(self, rows: Ints) -> "Scores":
+    def take(self, rows: Ints) -> Scores:
         """The examples at these indices, with the same bootstrap resamples."""
         resampling = Resampling(self.resampling.groups[rows], self.resampling.counts)
         return Scores(self.outcome[rows], self.score[rows], self.weight[rows], resampling)

@@ -10,6 +10,8 @@ from churncast.decisions.scores import within
 from churncore.arrays import Bools, Floats, Ints
 from churncore.survival.metrics import as_flags, as_numbers
 
+_ROWS_AT_ONCE = 65_536
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -74,16 +76,17 @@ def _fitting(order: Ints, held: Bools, limits: Sequence[Limit]) -> Bools:
         return np.ones(len(order), bool)
     # The tolerance for rounding keeps three contacts at 0.1 within a budget of 0.3.
     rooms = [(limit.room * (1 + 1e-9)).tolist() for limit in limits]
-    needs = (
-        zip(limit.groups[order].tolist(), limit.use[order].tolist(), strict=True)
-        for limit in limits
-    )
     fits = []
-    for is_held, *demands in zip(held[order].tolist(), *needs, strict=True):
-        fits.append(
-            all(use <= room[group] for room, (group, use) in zip(rooms, demands, strict=True))
+    for rows in np.array_split(order, 1 + len(order) // _ROWS_AT_ONCE):
+        needs = (
+            zip(limit.groups[rows].tolist(), limit.use[rows].tolist(), strict=True)
+            for limit in limits
         )
-        if fits[-1] and not is_held:
-            for room, (group, use) in zip(rooms, demands, strict=True):
-                room[group] -= use
+        for is_held, *demands in zip(held[rows].tolist(), *needs, strict=True):
+            fits.append(
+                all(use <= room[group] for room, (group, use) in zip(rooms, demands, strict=True))
+            )
+            if fits[-1] and not is_held:
+                for room, (group, use) in zip(rooms, demands, strict=True):
+                    room[group] -= use
     return np.array(fits, bool)

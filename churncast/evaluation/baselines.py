@@ -1,14 +1,12 @@
 """The baselines that a model must beat: tenure or recency alone, and a logistic regression."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from churncast.evaluation.horizon_labels import Cohort, HorizonLabels
+from churncast.evaluation.segments import codes_among
 from churncore.arrays import Floats
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
@@ -25,7 +23,7 @@ class KaplanMeierBaseline:
     curve: StepCurve
 
     @classmethod
-    def of(cls, train: Observations) -> "KaplanMeierBaseline":
+    def of(cls, train: Observations) -> KaplanMeierBaseline:
         """Fit the curve on observations from the training split."""
         return cls(kaplan_meier(train.duration, train.event, train.entry))
 
@@ -135,10 +133,3 @@ def feature_matrix(observations: Observations, manifest: Manifest) -> Floats:
         for key in schema.keys("category")
     ]
     return np.column_stack([observations.numbers(schema.keys("number")), *codes]).astype(np.float32)
-
-
-def codes_among(column: pa.DictionaryArray, values: Sequence[str]) -> np.ndarray:
-    """Each cell's index in `values`, ignoring case, or `len(values)` if it is not among them."""
-    wanted = pc.utf8_lower(pa.array(values, pa.string()))
-    places = pc.index_in(pc.utf8_lower(column.dictionary), wanted).fill_null(len(values))
-    return np.asarray(places.to_numpy()[column.indices.to_numpy()])

@@ -94,8 +94,8 @@ def compare(
         examples = later
     else:
         note(
-            "The figures flatter a model that was trained on these outcomes. Use later or "
-            "held-out data."
+            "Either model may have been trained on these outcomes, and the figures flatter one "
+            "that was. For a fair comparison, give later or held-out data."
         )
     both = [examples.scored(follow_up.risk(examples)) for follow_up in (first, second)]
     if not can_be_judged(both[0]):
@@ -196,5 +196,9 @@ def compare_scores(
     )
     overlap = float(by_challenger[by_champion].mean()) if by_champion.any() else 0.0
     return Comparison(
-        horizon=horizon, cases=len(weight), churned=churned.sum(), overlap=overlap, layers=layers
+        horizon=horizon,
+        cases=len(weight),
+        churned=int(churned.sum()),
+        overlap=overlap,
+        layers=layers,
     )

@@ -31,7 +31,7 @@ class Pair(Stored):
     kaplan_meier: float | None
 
     @classmethod
-    def of(cls, model: float, baseline: float) -> "Pair":
+    def of(cls, model: float, baseline: float) -> Pair:
         """Build a pair from the model's and the baseline's values, turning NaN into None."""
         first, second = (None if np.isnan(score) else float(score) for score in (model, baseline))
         return cls(model=first, kaplan_meier=second)
@@ -171,7 +171,7 @@ def _look_back(
     return LookBack(
         customers=len(examples),
         left=int(examples.churned.sum()),
-        expected=Pair.of(*(risk.sum() for risk in risks)),
+        expected=Pair.of(*(float(risk.sum()) for risk in risks)),
         brier=Pair.of(*(float(np.mean((examples.churned - risk) ** 2)) for risk in risks)),
     )
 
@@ -179,7 +179,7 @@ def _look_back(
 def _mean_curves(
     test: Observations, curves: Curves, grid: Sequence[float]
 ) -> list[tuple[float, float, float]]:
-    seen = test.duration.max()
+    seen = float(test.duration.max())
     times = np.union1d(
         np.linspace(0, min(grid[-1], seen), _CURVE_TIMES), [t for t in grid if t <= seen]
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from churncast.decisions.scores import Scores
-from churncast.evaluation.baselines import codes_among
+from churncast.evaluation.segments import codes_among, labels_of
 from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.schema import Feature, Stored
@@ -38,7 +38,7 @@ def risks_by_value(
         labels, codes = ranges_of(np.asarray(values, float), _GROUPS)
     else:
         common = list(manifest.statistics.categories[feature.key])[:_GROUPS]
-        labels = [*(value or "(missing)" for value in common), "(other)"]
+        labels = labels_of(common)
         codes = codes_among(values, common)
     weights, predicted, observed = (
         np.bincount(codes, scores.weight * each, len(labels))

@@ -46,15 +46,15 @@ class FollowUp:
         """Each example's `churn_<h>`, as this model would have given it at that moment."""
         return examples.risk(self.curves, self.manifest, self.schema.as_of)
 
-    def among(self, keys: pa.Array) -> "FollowUp":
+    def among(self, keys: pa.Array) -> FollowUp:
         """The rows that have these keys, in the order of the keys."""
         return self._take(pc.index_in(keys, self.keys).drop_null().to_numpy())
 
-    def sampled(self, share: float) -> "FollowUp":
+    def sampled(self, share: float) -> FollowUp:
         """The rows of a share of the customers."""
         return self._take(np.flatnonzero(hash_ids(self.customers.batch[ID], SALT) < share))
 
-    def _take(self, rows: Ints) -> "FollowUp":
+    def _take(self, rows: Ints) -> FollowUp:
         return replace(
             self,
             customers=self.customers.take(rows),

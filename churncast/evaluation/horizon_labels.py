@@ -43,14 +43,14 @@ class HorizonLabels:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def where(self, mask: Bools) -> "HorizonLabels":
+    def where(self, mask: Bools) -> HorizonLabels:
         """The examples for which the mask is true."""
         rows = np.flatnonzero(mask)
         return HorizonLabels(
             self.horizon, *(getattr(self, field.name)[rows] for field in fields(self)[1:])
         )
 
-    def at_one_level(self, today: bool = False) -> "HorizonLabels":
+    def at_one_level(self, today: bool = False) -> HorizonLabels:
         """The same examples, all to be scored at the average calendar level, or at today's."""
         return replace(self, ago=np.full(len(self), 0 if today else np.nan))
 
@@ -90,7 +90,7 @@ class Cohort:
     schema: Schema
 
     @classmethod
-    def of(cls, observations: Observations, schema: Schema) -> "Cohort":
+    def of(cls, observations: Observations, schema: Schema) -> Cohort:
         """Build a cohort from observations that include the id column."""
         customers = observations.batch[ID].dictionary_encode().indices.to_numpy()
         return cls(observations.outcomes(), customers, schema)

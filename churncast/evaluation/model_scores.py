@@ -12,7 +12,7 @@ import numpy as np
 from churncast.decisions.binning import Information, information_value
 from churncast.decisions.ranking import CAP
 from churncast.decisions.rules import Costs
-from churncast.evaluation.baselines import Baselines, clock_at, codes_among
+from churncast.evaluation.baselines import Baselines, clock_at
 from churncast.evaluation.cause_scores import CauseScores, score_causes
 from churncast.evaluation.curve_scores import CurveScores, score_curves
 from churncast.evaluation.feature_risks import GroupRisk, ranges_of, risks_by_value
@@ -28,19 +28,24 @@ from churncast.evaluation.horizon_scores import (
     score_ranking,
 )
 from churncast.evaluation.importance import permutation_importance
+from churncast.evaluation.segments import (
+    Segments,
+    choose_segments,
+    labels_of,
+    segment_codes,
+)
 from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.config.section import unless_unset
 from churncore.console import progress
-from churncore.errors import ChurncastError, suggestion
 from churncore.execution.parallel import ordered_map
 from churncore.outcomes.observations import Observations, concatenate
-from churncore.outcomes.schema import ID, Feature
+from churncore.outcomes.schema import ID
 from churncore.survival.curves import Curves
 from churncore.survival.predictor import Predictor, curves_of
 
 METRICS = "metrics.json"
-_SEGMENTS, _VALUES_IN_A_SEGMENT, _BANDS, _MOST_PERIODS = 2, 12, 4, 60
+_BANDS, _MOST_PERIODS = 4, 60
 _LEADING = 4
 _HorizonScores = tuple[RankingScores, CalibrationScores, DecisionScores | None]
 
@@ -98,7 +103,7 @@ def evaluate(
     train: Observations,
     validation: Observations | None,
     test: Iterable[Observations],
-    questions: EvaluationSettings,
+    settings: EvaluationSettings,
 ) -> Metrics:
     """Evaluate a model on the test split.
 
@@ -108,15 +113,15 @@ def evaluate(
         validation: A sample of the validation split, for feature importance and for choosing
             thresholds. If it is None, both are left out.
         test: The whole test split, in batches.
-        questions: The config's settings for the evaluation.
+        settings: The config's settings for the evaluation.
 
     Returns:
         The contents of `metrics.json`.
     """
-    manifest, cap = predictor.manifest, CAP if questions.cap is None else questions.cap
+    manifest, cap = predictor.manifest, CAP if settings.cap is None else settings.cap
     schema = manifest.table
-    importance = permutation_importance(predictor, validation, questions.seed) if validation else {}
-    segments = choose_segments(manifest, importance, questions.segments)
+    importance = permutation_importance(predictor, validation, settings.seed) if validation else {}
+    segments = choose_segments(manifest, importance, settings.segments)
     baselines = Baselines(train, manifest)
     scored = _scored(predictor, test, baselines, segments)
     curves = scored.curves
@@ -150,7 +155,7 @@ def evaluate(
                     )
                     for feature in leading
                 }
-                decision = score_decision_rules(validation_scores, model, cap, questions.costs)
+                decision = score_decision_rules(validation_scores, model, cap, settings.costs)
         ranked = model
         if manifest.calendar and manifest.calendar.has_moved:
             # Telling a bad month from a good one is no skill at ranking one day's customers.
@@ -183,62 +188,21 @@ def evaluate(
     )
 
 
-def _named(manifest: Manifest, names: Sequence[str]) -> list[Feature]:
-    """The features that a config names as segments. Each must be categorical."""
-    categories = {f.name: f for f in manifest.table.features if f.kind == "category"}
-    if unknown := [name for name in names if name not in categories]:
-        name = unknown[0]
-        hint = suggestion(name, categories) if categories else "The model has none."
-        raise ChurncastError(f"segments: {name!r} is not a category among the features. {hint}")
-    return [categories[name] for name in names]
-
-
-def choose_segments(
-    manifest: Manifest, importance: dict[str, float], asked: Sequence[str] | None
-) -> dict[Feature, list[str]]:
-    """Choose the categorical features to break scores down by.
-
-    Args:
-        manifest: The model's manifest.
-        importance: Each feature's importance by name. It may be empty.
-        asked: The names in the config. If None, the two most important features that have 2 to 12
-            values are chosen.
-
-    Returns:
-        Each chosen feature with up to 12 of its commonest values.
-    """
-    values = {
-        f: list(manifest.statistics.categories.get(f.key, ())) for f in manifest.table.features
-    }
-    short = [
-        feature
-        for feature, categories in values.items()
-        if 1 < len(categories) <= _VALUES_IN_A_SEGMENT
-    ]
-    short.sort(key=lambda feature: -importance.get(feature.name, 0))
-    chosen = short[:_SEGMENTS] if asked is None else _named(manifest, asked)
-    return {feature: values[feature][:_VALUES_IN_A_SEGMENT] for feature in chosen}
-
-
 def _scored(
     predictor: Predictor,
     test: Iterable[Observations],
     baselines: Baselines,
-    segments: dict[Feature, list[str]],
+    segments: Segments,
 ) -> _ScoredSplit:
     """Predict each test batch, and keep only what the metrics need of it."""
 
     def score(observations: Observations) -> tuple[Observations, Curves, Floats, Ints]:
-        codes = [
-            codes_among(observations.batch[feature.key], values)
-            for feature, values in segments.items()
-        ]
         advance(len(observations), "")
         return (
             observations.outcomes(ID),
             curves_of(predictor, observations),
             baselines.of_features(observations),
-            np.array(codes, np.int8).reshape(len(segments), len(observations)),
+            segment_codes(observations, segments),
         )
 
     with progress("Scoring the test split", None, "rows") as advance:
@@ -250,15 +214,13 @@ def _scored(
 def _slicings(
     examples: HorizonLabels,
     scored: _ScoredSplit,
-    segments: dict[Feature, list[str]],
+    segments: Segments,
     manifest: Manifest,
 ) -> dict[str, Slicing]:
     """Ways to split the examples: by segment, by quartile of tenure or recency, and by period."""
     schema = manifest.table
     slicings = {
-        feature.name: Slicing(
-            [*(value or "(missing)" for value in values), "(other)"], codes[examples.rows]
-        )
+        feature.name: Slicing(labels_of(values), codes[examples.rows])
         for (feature, values), codes in zip(segments.items(), scored.segments, strict=True)
     }
     times = clock_at(examples, scored.baseline_inputs)

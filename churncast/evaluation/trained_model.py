@@ -6,14 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from churncore.artifacts.manifest import (
-    Folders,
-    Manifest,
-    SplitName,
-    Summary,
-    damaged_records_error,
-    read_manifest,
-)
+from churncore.artifacts.manifest import Folders, Manifest, read_manifest
+from churncore.artifacts.summary import SplitName, Summary, damaged_records_error
 from churncore.errors import ChurncastError
 from churncore.io import storage
 from churncore.outcomes.observations import Observations, concatenate
@@ -44,7 +38,7 @@ class TrainedModel:
     @classmethod
     def within(
         cls, output: str, summary: Summary, horizons: list[float] | None = None
-    ) -> "TrainedModel":
+    ) -> TrainedModel:
         """Find the model and the records in a job's output folder.
 
         Args:

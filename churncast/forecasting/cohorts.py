@@ -30,7 +30,7 @@ def cohorts_of(
     Returns:
         The cohorts of the last ten years that started after the records began, if there are any.
     """
-    names = np.datetime64(as_of, "M") + np.arange(1 - _MOST_COHORTS, 1)
+    names = np.datetime64(as_of, "M") + np.arange(1 - _MOST_COHORTS, 1).astype("timedelta64[M]")
     edges = timeline.period_of(names.astype("datetime64[D]").astype(float))
     cohort = np.searchsorted(edges, history.start, "right") - 1
     is_counted = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from churncast.evaluation.baselines import codes_among
+from churncast.evaluation.segments import Segments, segment_codes
 from churncast.forecasting.history import customer_keys
 from churncast.forecasting.months import Months
 from churncore.arrays import Floats, Ints
@@ -17,7 +17,7 @@ from churncore.feature_sources.inputs import Input
 from churncore.io.tables.parts import Rows
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.output_columns import from_now
-from churncore.outcomes.schema import ID, Feature
+from churncore.outcomes.schema import ID
 from churncore.parsing.ids import id_text
 from churncore.parsing.numbers import parse_numbers
 from churncore.parsing.text import as_category
@@ -25,8 +25,6 @@ from churncore.survival.curves import Remaining
 from churncore.survival.predictor import Predictor, curves_of
 from serving.inputs.observations import over_rows
 from serving.predictions import ScoringLog, merge_scoring_logs, score_rows
-
-Segments = dict[Feature, list[str]]
 
 
 @dataclass(frozen=True)
@@ -105,14 +103,6 @@ def longest_known(manifest: Manifest) -> float:
 def monthly_survival(remaining: Remaining, times: Floats) -> Floats:
     """Return the probability of staying until each time, shape (times, customers)."""
     return np.array([np.exp(remaining.log_survival(time)) for time in times], np.float32)
-
-
-def segment_codes(customers: Observations, segments: Segments) -> Ints:
-    """Return the customers' indices into each segment's values, or one past them for any other."""
-    codes = [
-        codes_among(customers.batch[feature.key], values) for feature, values in segments.items()
-    ]
-    return np.array(codes, np.int8).reshape(len(segments), len(customers))
 
 
 def with_values(

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from churncast.contact_list.prospects import require_outcomes
+from churncast.evaluation.segments import Segments
 from churncast.forecasting.cohorts import cohorts_of
-from churncast.forecasting.customers import Customers, Segments, score_customers
+from churncast.forecasting.customers import Customers, score_customers
 from churncast.forecasting.growth import Growth, PastGrowth
 from churncast.forecasting.history import read_history
 from churncast.forecasting.levels import level_outlook

@@ -8,7 +8,7 @@ import numpy as np
 from churncore.arrays import Floats
 from churncore.errors import ChurncastError
 from churncore.outcomes.schema import Schema
-from churncore.parsing.units import DAYS_IN, days_in
+from churncore.parsing.units import DAYS_IN, days_in, months_after
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Months:
     """The same as dates, if the data has any."""
 
     @classmethod
-    def ahead(cls, schema: Schema, count: int) -> "Months":
+    def ahead(cls, schema: Schema, count: int) -> Months:
         """Return `count` calendar months from a table's as-of date."""
         length = month_length(schema)
         if schema.as_of is None or (timeline := schema.churn.timeline()) is None:
@@ -50,11 +50,3 @@ def month_length(schema: Schema) -> float:
             "data.durations.unit, for example to `days` or `months`, and run again."
         )
     return DAYS_IN["month"] / days
-
-
-def months_after(day: date, counts: np.ndarray) -> np.ndarray:
-    """Return the same day of later months, or their last if they are shorter, as `datetime64`."""
-    first, following = (
-        (np.datetime64(day, "M") + counts + n).astype("datetime64[D]") for n in (0, 1)
-    )
-    return np.asarray(np.minimum(first + (day.day - 1), following - 1))

@@ -36,7 +36,7 @@ def arrivals_of(
             raise ChurncastError("forecast.new_customers: `recent` needs dates. Give a number.")
         # Those who were there when the records began did not join on that day.
         first = max(
-            timeline.now - timeline.lag - _RECENT_MONTHS * months.length, history.start.min()
+            timeline.now - timeline.lag - _RECENT_MONTHS * months.length, float(history.start.min())
         )
         joined = float(history.weight @ ((history.start > first) & (history.start <= timeline.now)))
         setting = joined * months.length / max(timeline.now - timeline.lag - first, 1)
@@ -101,7 +101,7 @@ class NewCustomers:
         arrivals: Floats,
         month: float,
         has_revenue: bool,
-    ) -> "NewCustomers":
+    ) -> NewCustomers:
         """Pick the recent customers from a sample of rows with their outcomes."""
         first = sample.where((sample.entry == 0) & (schema.churn.clock_start(sample) == 0))
         if not first:

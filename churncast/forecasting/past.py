@@ -72,7 +72,7 @@ def past_forecasts(
         base, revenue = history.in_service(then) * history.weight, history.revenue(then)
         weight = active.weight * base.sum() / active.weight.sum()
         own = revenue[history.spells_of(customer_keys(active.batch[ID]), then)]
-        own *= (base @ history.billed(then)) / max(weight @ own, 1e-30)
+        own *= (base @ history.billed(then)) / max(float(weight @ own), 1e-30)
         uncertainty = Uncertainty(
             level.errors,
             (manifest.events or np.inf) * level.share_known,

@@ -29,7 +29,7 @@ class Survivors:
     revenue: Floats | None
     """For one of the row's customers."""
 
-    def take(self, rows: Ints | Bools) -> "Survivors":
+    def take(self, rows: Ints | Bools) -> Survivors:
         """Return some of the rows."""
         revenue = None if self.revenue is None else self.revenue[rows]
         return Survivors(self.staying[:, rows], self.weight[rows], revenue)

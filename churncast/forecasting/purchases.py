@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from churncast.forecasting.customers import Segments, segment_codes
+from churncast.evaluation.segments import Segments, segment_codes
 from churncast.forecasting.history import customer_keys
 from churncast.forecasting.values import Values
 from churncast.opening import opened

@@ -31,7 +31,7 @@ class MonthlyTotals(Stored):
     customers: list[float]
     revenue: list[float] | None
 
-    def __add__(self, other: "MonthlyTotals") -> "MonthlyTotals":
+    def __add__(self, other: MonthlyTotals) -> MonthlyTotals:
         def added(own: list[float], others: list[float] | None) -> list[float]:
             return [a + b for a, b in zip(own, others or (), strict=True)]
 

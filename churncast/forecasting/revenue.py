@@ -35,7 +35,7 @@ class RevenueReader:
         parts: list[Part],
         decimal: DecimalMark | None,
         trained: dict[str, DecimalMark],
-    ) -> "RevenueReader":
+    ) -> RevenueReader:
         """Find the columns' formats, and raise `ChurncastError` if they mix currencies."""
         first, names = parts[0], settings.columns
         texts = [name for name in names if first.require(name) and first.holds_text(name)]

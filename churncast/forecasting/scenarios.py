@@ -61,7 +61,7 @@ class Campaign:
     save_rate: float
 
     @classmethod
-    def within(cls, output: str, plan: ContactPlan | None) -> "Campaign":
+    def within(cls, output: str, plan: ContactPlan | None) -> Campaign:
         """Read the list in an output folder, given the plan if this model made it."""
         if plan is None:
             raise ChurncastError(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from churncast.forecasting.customers import Segments
+from churncast.evaluation.segments import Segments, labels_of
 from churncast.forecasting.results import SegmentValue
 from churncore.arrays import Bools, Floats, Ints
 from churncore.outcomes.schema import ID
@@ -15,13 +15,9 @@ from churncore.outcomes.schema import ID
 def groups_of(segments: Segments, codes: Ints) -> Iterator[tuple[str, str, Bools]]:
     """Yield each segment's column and value, with a mask of its customers, if it has any."""
     for (feature, values), own in zip(segments.items(), codes, strict=True):
-        for code, value in enumerate(_labels(values)):
+        for code, value in enumerate(labels_of(values)):
             if (rows := own == code).any():
                 yield feature.name, value, rows
-
-
-def _labels(values: list[str]) -> list[str]:
-    return [*(value or "(missing)" for value in values), "(other)"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class Values:
         }
         columns = {name: one.astype(np.float32) for name, one in figures.items() if one is not None}
         labels = {
-            feature.name: pa.array(_labels(values)).take(codes)
+            feature.name: pa.array(labels_of(values)).take(codes)
             for (feature, values), codes in zip(segments.items(), self.codes, strict=True)
             if feature.name not in columns
         }

@@ -15,7 +15,7 @@ from churncast.evaluation.horizon_scores import FEWEST_OF_A_CLASS
 from churncast.evaluation.trained_model import undo_outcome_sampling
 from churncast.opening import checked_horizon
 from churncast.report import printing
-from churncore.artifacts.manifest import Summary
+from churncore.artifacts.summary import Summary
 from churncore.config import Config, Split
 from churncore.config.loading import Given, load_config
 from churncore.console import note

@@ -1,5 +1,6 @@
 """`churncast decide`: choosing which customers to contact, by expected gain."""
 
+import tempfile
 from dataclasses import dataclass
 
 from churncast.contact_list.files import CURRENT_LIST, keep_unrecorded_list, publish_list
@@ -80,7 +81,7 @@ def decide(config: Config | Given) -> DecisionResult:
         )
     folder, project = Folders.within(config.output).model, config.cloud.project
     manifest = read_manifest(folder)
-    with locked(config.output):
+    with locked(config.output), tempfile.TemporaryDirectory() as scratch:
         keep_unrecorded_list(config)
         actions, *_ = [claim(config.output, name) for name in CURRENT_LIST]
         extract = prospect_extract(config, manifest)
@@ -88,7 +89,7 @@ def decide(config: Config | Given) -> DecisionResult:
         source = source_of(config, manifest.table)
         predictor = load_predictor(folder, extract.manifest)
         with opened(source, manifest.table, request_for(config)) as table:
-            prospects = read_prospects(table, predictor, extract)
+            prospects = read_prospects(table, predictor, extract, scratch)
         for text in table.notes:
             note(text)
         choice = choose_customers(config, prospects, extract, suppressed)

@@ -95,7 +95,7 @@ def simulate(output: str, rows: int, seed: int, kinds: list[str], truth: str | N
         _write(truth, map(true_curves, subscribers(rows, seed)))
 
 
-def demo(folder: Path) -> list["Run"]:
+def demo(folder: Path) -> list[Run]:
     """Do `churncast run` on a simulated table in a folder, and on a business in its `events`.
 
     Raises:

@@ -2,7 +2,8 @@
 
 from churncast.evaluation.model_scores import Metrics
 from churncast.jobs.model_results import add_drift_reference, last_plan, write_metrics, write_report
-from churncore.artifacts.manifest import Folders, read_manifest, read_summary
+from churncore.artifacts.manifest import Folders, read_manifest
+from churncore.artifacts.summary import read_summary
 from churncore.config import Config
 from churncore.io import storage
 from churncore.io.atomic import locked

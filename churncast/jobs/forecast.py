@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from churncast.evaluation.model_scores import METRICS, Metrics, choose_segments
+from churncast.evaluation.model_scores import METRICS, Metrics
+from churncast.evaluation.segments import choose_segments
 from churncast.forecasting.monthly import Question, monthly_forecast
 from churncast.forecasting.purchases import expected_purchases
 from churncast.forecasting.results import (
@@ -21,13 +22,14 @@ from churncast.jobs.model_results import last_plan
 from churncast.jobs.stale_results import renew_report
 from churncast.opening import request_for, source_of
 from churncast.report import printing
-from churncore.artifacts.manifest import Folders, as_json, read_manifest, read_result
+from churncore.artifacts.json_files import as_json, read_result
+from churncore.artifacts.manifest import Folders, read_manifest
 from churncore.config import Config
 from churncore.config.loading import Given, load_config
 from churncore.console import note
 from churncore.errors import ChurncastError
 from churncore.io import storage
-from churncore.io.atomic import atomic_write, claim, is_claimed, locked
+from churncore.io.atomic import atomic_write, claim, locked, replace_results
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.writing import write_table
 from serving.models.loading import load_predictor
@@ -134,9 +136,5 @@ def _publish(output: str, tables: dict[str, pa.Table], figures: StoredForecast) 
         for name, table in tables.items():
             write_table(storage.join(draft.folder, name), table.schema, table.to_batches())
         storage.write_text(storage.join(draft.folder, STORED), as_json(figures))
-        for name in FORECAST_FILES:
-            if name in paths:
-                storage.move(storage.join(draft.folder, name), paths[name])
-            elif is_claimed(output, name):
-                storage.delete(storage.join(output, name))
+        replace_results(draft.folder, output, FORECAST_FILES)
     return {name: paths[name] for name in tables}

@@ -7,16 +7,9 @@ from churncast.evaluation.model_scores import evaluate as evaluate_network
 from churncast.evaluation.trained_model import TrainedModel
 from churncast.forecasting.results import STORED, StoredForecast
 from churncast.monitoring.reference import drift_reference_for
-from churncore.artifacts.manifest import (
-    MANIFEST,
-    Folders,
-    Summary,
-    as_json,
-    model_at,
-    read_manifest,
-    read_result,
-    read_summary,
-)
+from churncore.artifacts.json_files import as_json, read_result
+from churncore.artifacts.manifest import MANIFEST, Folders, model_at, read_manifest
+from churncore.artifacts.summary import Summary, read_summary
 from churncore.artifacts.totals import TOTALS_FILE, Totals
 from churncore.config import Config
 from churncore.errors import ChurncastError
@@ -59,11 +52,11 @@ def write_metrics(config: Config, plan: ContactPlan | None) -> Metrics:
     horizons = filter(None, (*summary.manifest().horizons, decision.horizon if decision else None))
     trained = TrainedModel.within(config.output, summary, sorted(set(horizons)))
     path, max_fpr = claim(config.output, METRICS), decision.max_fpr if decision else None
-    questions = EvaluationSettings(config.seed, config.segments, max_fpr, _costs(config, plan))
+    settings = EvaluationSettings(config.seed, config.segments, max_fpr, _costs(config, plan))
     train = trained.sample("train")
     assert train is not None
     metrics = evaluate_network(
-        trained.predictor, train, trained.sample("validation"), trained.batches("test"), questions
+        trained.predictor, train, trained.sample("validation"), trained.batches("test"), settings
     )
     write_atomically(path, as_json(metrics))
     return metrics

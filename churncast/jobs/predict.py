@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from churncast.promotions.uplift.model import is_promotion_model
 from churncast.promotions.uplift.model import load as load_promotion_model
 from churncore.artifacts.manifest import model_at
+from churncore.config import Config
 from churncore.config.request import Request
 from churncore.errors import ChurncastError
 from churncore.execution.beam_options import Runner
+from churncore.io import storage
 from churncore.io.atomic import atomic_write
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.join import joined
@@ -15,6 +17,8 @@ from churncore.io.tables.reading import open_attributes, open_source
 from serving.batch import pipeline as batch
 from serving.batch.destinations import Destination
 from serving.batch.job import PredictionJob
+
+PREDICTIONS = "predictions.csv"
 
 
 @one_snapshot()
@@ -69,3 +73,15 @@ def run_prediction(job: PredictionJob, runner: Runner) -> None:
     runner.refuse_local(job.model, job.source, job.customers, *job.request.events.values())
 
     batch.predict(job, runner)
+
+
+def destination_of(config: Config, runner: Runner) -> Destination:
+    """Return where a config's predictions go, after checking that they can be written there."""
+    return Destination.checked(
+        config.predictions or storage.join(config.output, PREDICTIONS),
+        config.data.locations,
+        runner,
+        config.cloud.project,
+        config.overwrite,
+        config.append,
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from churncast.contact_list.files import keep_unrecorded_list
-from churncore.artifacts.manifest import SET_ASIDE, Summary, read_summary
+from churncore.artifacts.summary import SET_ASIDE, Summary, read_summary
 from churncore.config import Config
 from churncore.console import note
 from churncore.errors import ChurncastError
@@ -12,7 +12,6 @@ from churncore.io import storage
 from churncore.io.atomic import is_claimed, locked
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import resolve_source
-from churncore.outcomes.kinds import seams_of
 from preprocessor import pipeline
 from preprocessor.profiling.scan import PreprocessingJob
 
@@ -47,12 +46,7 @@ def write_records(source: str, config: Config, runner: Runner) -> Summary:
 
     `source` is a file or a table: any query in the config has already been run.
     """
-    job = PreprocessingJob.configured(source, config)
-    if config.decision and seams_of(config.data.kind).feature_source.row_for_row:
-        for name in config.decision.columns:
-            job.first_part.require(name)
-
-    pipeline.preprocess(job, config, runner)
+    pipeline.preprocess(source, config, runner)
     summary = read_summary(storage.join(config.output, "data"))
     for text in summary.remarks():
         note(text)

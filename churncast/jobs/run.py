@@ -8,14 +8,15 @@ from churncast.contact_list.plan import ContactPlan, choose_customers, prospect_
 from churncast.contact_list.suppression import suppressed_ids
 from churncast.evaluation.model_scores import METRICS, Metrics
 from churncast.jobs.model_results import REPORT, last_plan, write_metrics, write_report
-from churncast.jobs.predict import run_prediction
+from churncast.jobs.predict import PREDICTIONS, destination_of, run_prediction
 from churncast.jobs.preprocess import check_paths, write_records
-from churncast.jobs.score import destination_of
-from churncast.jobs.stale_results import PREDICTIONS, retire
-from churncast.jobs.train import check_tracking, replace_model, track
+from churncast.jobs.stale_results import retire
+from churncast.jobs.train import replace_model
 from churncast.opening import request_for
 from churncast.report import printing
-from churncore.artifacts.manifest import Summary, read_manifest
+from churncast.tracking.optional_mlflow import check_tracking, track
+from churncore.artifacts.manifest import read_manifest
+from churncore.artifacts.summary import Summary
 from churncore.artifacts.totals import TOTALS_FILE
 from churncore.config import Config
 from churncore.config.loading import Given, load_config
@@ -26,7 +27,6 @@ from churncore.io import storage
 from churncore.io.atomic import atomic_write, claim, locked, write_atomically
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import open_source, resolve_source
-from churncore.io.tables.spill import read_spilled
 from churncore.outcomes.schema import ID
 from serving.batch.job import PredictionJob
 
@@ -85,7 +85,10 @@ def run(config: Config | Given, beam_flags: Sequence[str] = ()) -> Run:
     config = load_config(config)
     data, runner, project = config.data, Runner.of(config.beam, beam_flags), config.cloud.project
     if runner.is_template:
-        raise ChurncastError("A template holds one pipeline. Stage `preprocess` or `predict`.")
+        raise ChurncastError(
+            "A Dataflow template holds one pipeline, and `run` has several. Stage `preprocess` "
+            "or `predict` by itself."
+        )
     destination = destination_of(config, runner)
     output = destination.name
     check_paths(config, runner)
@@ -133,6 +136,6 @@ def _predict_and_plan(job: PredictionJob, config: Config, runner: Runner) -> Con
     with atomic_write(storage.join(config.output, "prospects")) as staging:
         run_prediction(replace(job, extract=(extract, staging.folder)), runner)
         files = [storage.join(staging.folder, name) for name in storage.files_in(staging.folder)]
-        batches = list(read_spilled(files))
-    prospects = extract.gathered(batches, open_source(job.source, project)[0], config.data.decimal)
-    return choose_customers(config, prospects, extract, suppressed).plan
+        first_part = open_source(job.source, project)[0]
+        prospects = extract.gathered(list(files), first_part, config.data.decimal)
+        return choose_customers(config, prospects, extract, suppressed).plan

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass
 
-from churncast.jobs.predict import run_prediction
-from churncast.jobs.stale_results import PREDICTIONS
+from churncast.jobs.predict import PREDICTIONS, destination_of, run_prediction
 from churncast.monitoring.monitor import MonitoringResult, monitor
 from churncast.opening import request_for
 from churncore.artifacts.manifest import Folders, read_manifest
 from churncore.config import Config
 from churncore.errors import without_passwords
 from churncore.execution.beam_options import Runner
-from churncore.io import storage
 from churncore.io.atomic import claim, locked
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import resolve_source
-from serving.batch.destinations import Destination
 from serving.batch.job import PredictionJob
 
 
@@ -32,7 +29,9 @@ def score(config: Config) -> Scoring:
     """Write today's predictions where `run` writes them, and then check the input for drift."""
     model, runner = Folders.within(config.output).model, Runner.of(config.beam)
     manifest, destination = read_manifest(model), destination_of(config, runner)
-    request = request_for(config).model_copy(update={"horizons": config.horizons})
+    request = request_for(config).model_copy(
+        update=config.model_dump(include={"horizons", "threshold"})
+    )
     customers = config.data.customers
     with locked(config.output):
         if not config.predictions:
@@ -41,17 +40,5 @@ def score(config: Config) -> Scoring:
         manifest = request.applied_to(manifest)
         job = PredictionJob(model, manifest, request, source, destination, customers)
         run_prediction(job, runner)
-        monitoring = monitor(model, source, customers, request_for(config))
+        monitoring = monitor(model, source, customers, request_for(config), config.cloud.project)
     return Scoring(without_passwords(destination.name), monitoring)
-
-
-def destination_of(config: Config, runner: Runner) -> Destination:
-    """Return where a config's predictions go, after checking that they can be written there."""
-    return Destination.checked(
-        config.predictions or storage.join(config.output, PREDICTIONS),
-        config.data.locations,
-        runner,
-        config.cloud.project,
-        config.overwrite,
-        config.append,
-    )

@@ -8,15 +8,17 @@ from churncast.contact_list.plan import ContactPlan
 from churncast.evaluation.model_scores import METRICS
 from churncast.forecasting.results import FORECAST_FILES
 from churncast.jobs.model_results import REPORT, write_report
+from churncast.jobs.predict import PREDICTIONS
 from churncast.tracking.history import identity_in
-from churncore.artifacts.manifest import SUMMARY, Manifest, Summary, read_result
+from churncore.artifacts.json_files import read_result
+from churncore.artifacts.manifest import Manifest
+from churncore.artifacts.summary import SUMMARY, Summary
 from churncore.artifacts.totals import TOTALS_FILE
 from churncore.config import Config
 from churncore.console import note
 from churncore.io import storage
 from churncore.io.atomic import claim, is_claimed
 
-PREDICTIONS = "predictions.csv"
 OF_A_MODEL = (*CURRENT_LIST, *FORECAST_FILES, METRICS, TOTALS_FILE, REPORT, PREDICTIONS)
 _PREVIOUS = "previous"
 

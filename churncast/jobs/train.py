@@ -1,32 +1,41 @@
 """`churncast train` and `churncast rollback`: the two ways in which a job gets another model."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
-from churncast.evaluation.model_scores import Metrics, choose_segments
+from churncast.evaluation.segments import choose_segments
 from churncast.jobs.model_results import add_drift_reference
 from churncast.jobs.stale_results import replacing_the_model
 from churncast.opening import checked_horizon
 from churncast.tracking.challenge import ModelKeptError, objection
 from churncast.tracking.history import History, copy_models, delete_models
-from churncore.artifacts.manifest import Folders, Summary, read_summary
+from churncast.tracking.optional_mlflow import check_tracking, track
+from churncore.artifacts.manifest import Folders
+from churncore.artifacts.summary import Summary, read_summary
 from churncore.config import Config
 from churncore.io import storage
 from churncore.io.atomic import locked
 from churncore.io.databases.snapshots import one_snapshot
 
+if TYPE_CHECKING:
+    from trainer.train import Splits
+
 _CANDIDATE = "candidate"
 
 
 @one_snapshot()
-def train(config: Config) -> str:
-    """Train on the TFRecords in the config's output folder, and return the model folder's path."""
+def train(config: Config, splits: Splits | None = None) -> str:
+    """Train on the TFRecords in the config's output folder, and return the model folder's path.
+
+    `splits` are any that have been read from those records already.
+    """
     check_tracking(config)
-    model = replace_model(config)
+    model = replace_model(config, splits)
     track(config, None, [])
     return model
 
 
-def replace_model(config: Config) -> str:
+def replace_model(config: Config, splits: Splits | None = None) -> str:
     """Do the work of `train`, but log nothing to MLflow. The old model goes to the history.
 
     Raises:
@@ -42,7 +51,7 @@ def replace_model(config: Config) -> str:
 
         from trainer import train as training
 
-        train_into = partial(training.train, records, summary, learning=config)
+        train_into = partial(training.train, records, summary, learning=config, splits=splits)
         with replacing_the_model(config):
             if history.add(as_newest=True) and config.tracking.only_if_not_worse:
                 candidate = storage.join(output, _CANDIDATE)
@@ -72,19 +81,3 @@ def rollback(config: Config, to: str | None = None) -> str:
     history = History(config.output)
     with locked(config.output), replacing_the_model(config):
         return history.path(history.restore(to))
-
-
-def check_tracking(config: Config) -> None:
-    """Raise `ChurncastError`, before any work is done, if the config's MLflow does not answer."""
-    if config.tracking.mlflow:
-        from churncast.tracking import mlflow_runs
-
-        mlflow_runs.experiment_of(config.tracking)
-
-
-def track(config: Config, metrics: Metrics | None, files: list[str]) -> None:
-    """Log the current model to MLflow with its metrics and result files, if the config asks."""
-    if config.tracking.mlflow:
-        from churncast.tracking import mlflow_runs
-
-        mlflow_runs.log_model(config, metrics.model_dump(mode="json") if metrics else {}, files)

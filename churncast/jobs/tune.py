@@ -10,7 +10,7 @@ import yaml
 
 from churncast.jobs.preprocess import preprocess
 from churncast.jobs.train import train
-from churncore.artifacts.manifest import SUMMARY, read_summary
+from churncore.artifacts.summary import SUMMARY, read_summary
 from churncore.config import Config, Learning
 from churncore.config.loading import with_paths
 from churncore.errors import ChurncastError, without_passwords
@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 class TuningResult:
     """The result of `tune`: the trials, and the paths of the files written."""
 
-    trials: "list[Trial]"
+    trials: list[Trial]
     """Every trial, in order. The first has the config's own settings."""
-    best: "Trial"
+    best: Trial
     """The completed trial with the lowest validation loss."""
     table: str
     """The path of `trials.csv`."""
@@ -68,14 +68,14 @@ def _tuned(config: Config) -> TuningResult:
     _write_trials(trials, table)
     chosen = config.changed(best.settings)
     write_atomically(best_config, without_passwords(_config_text(chosen, folder)))
-    del splits
-    return TuningResult(trials, best, table, best_config, train(chosen))
+    model = train(chosen, {"train": splits[0], "validation": splits[1]})
+    return TuningResult(trials, best, table, best_config, model)
 
 
-def _write_trials(trials: "list[Trial]", path: str) -> None:
+def _write_trials(trials: list[Trial], path: str) -> None:
     """Write a table with a row for each trial and a column for each tuned setting."""
 
-    def row(trial: "Trial") -> dict[str, Any]:
+    def row(trial: Trial) -> dict[str, Any]:
         values = asdict(trial)
         settings = values.pop("settings").items()
         return values | {k: json.dumps(v) if isinstance(v, list) else v for k, v in settings}

@@ -81,7 +81,9 @@ class MonitoringResult(Stored):
 
 
 @one_snapshot()
-def monitor(model: str, source: str, customers: str | None, request: Request) -> MonitoringResult:
+def monitor(
+    model: str, source: str, customers: str | None, request: Request, project: str | None = None
+) -> MonitoringResult:
     """Compare an input with the drift reference that is stored in a model.
 
     Ranking and calibration are checked too if the input has outcome columns and, where there are
@@ -92,6 +94,7 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
         source: The location of the input.
         customers: The location of a table of customer attributes to join to it, if any.
         request: How to read the input, such as its as-of date.
+        project: The Google Cloud project that is billed for BigQuery, or None for the default.
 
     Raises:
         ChurncastError: The model has no drift reference, or the input has too many unreadable rows
@@ -101,10 +104,11 @@ def monitor(model: str, source: str, customers: str | None, request: Request) ->
     reference, schema = manifest.baseline, manifest.table
     if reference is None:
         raise ChurncastError(
-            f"{folder} has no baseline of active customers. `churncast evaluate` adds one, from "
+            f"{folder} has no baseline of active customers to compare with. Run `churncast "
+            "evaluate`, which adds one from "
             f"the records in {posixpath.dirname(folder) or '.'}."
         )
-    tables = Source.at(source, customers, schema, None, request.events)
+    tables = Source.at(source, customers, schema, project, request.events)
 
     predictor = load_predictor(folder, manifest)
     with opened(tables, schema, request) as table:

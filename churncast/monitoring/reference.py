@@ -9,13 +9,14 @@ import numpy as np
 
 from churncast.decisions.bootstrap import estimate
 from churncast.decisions.ranking import area, replicates
-from churncast.evaluation.baselines import codes_among
 from churncast.evaluation.horizon_labels import Cohort
 from churncast.evaluation.horizon_scores import can_be_judged, top_decile_threshold
+from churncast.evaluation.segments import codes_among
 from churncore.arrays import Floats
 from churncore.artifacts.drift_reference import DriftReference, Histogram
 from churncore.artifacts.feature_statistics import Statistics
-from churncore.artifacts.manifest import Manifest, SplitName, Summary
+from churncore.artifacts.manifest import Manifest
+from churncore.artifacts.summary import SplitName, Summary
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Feature
 from churncore.survival.looking_ahead import look_ahead

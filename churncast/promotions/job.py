@@ -9,9 +9,10 @@ from churncast.promotions.experiment.campaign import read_campaign
 from churncast.promotions.experiment.features import Features, read_features
 from churncast.promotions.experiment.table import Experiment, arm_named, read_experiment
 from churncast.promotions.results import PromotionResults, read_arm
-from churncast.promotions.targeting import FEWEST_IN_AN_ARM, TEST, Targets, splits_of
+from churncast.promotions.targeting import FEWEST_IN_AN_ARM, Targets, splits_of
 from churncast.promotions.uplift.model import MODEL
-from churncore.artifacts.manifest import as_json, model_at
+from churncore.artifacts.json_files import as_json
+from churncore.artifacts.manifest import model_at
 from churncore.config import PromotionJob, Promotions, Staying
 from churncore.config.loading import Given, load_settings
 from churncore.console import note
@@ -21,6 +22,7 @@ from churncore.io.atomic import claim, delete_published, locked, write_atomicall
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import open_source
 from churncore.io.tables.writing import publish_table
+from churncore.splits.policy import TEST
 
 
 @dataclass(frozen=True)

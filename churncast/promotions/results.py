@@ -79,7 +79,7 @@ def read_arm(rows: Experiment, value: float, wanted: float | None) -> Arm:
     effect, cost = contrast.effect(outcome), contrast.gap(rows.cost)
     wanted = wanted or abs(effect.difference.value)
     arm = Arm(
-        rows=contrast.treated.sum(),
+        rows=int(contrast.treated.sum()),
         effect=effect,
         cost=cost.value,
         roi=contrast.estimate(contrast.gap(value * outcome) / cost) if cost.value > 0 else None,

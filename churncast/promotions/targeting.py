@@ -17,9 +17,9 @@ from churncore.arrays import Bools, Ints, ratio
 from churncore.config import Promotions
 from churncore.errors import ChurncastError
 from churncore.splits.id_hashing import hash_ids
+from churncore.splits.policy import TEST, TRAIN, VALIDATION
 from serving.inputs.feature_rows import read_feature_rows
 
-TRAIN, VALIDATION, TEST = range(3)
 FEWEST_IN_AN_ARM = 100
 _FEWEST_PERIODS = 4
 

@@ -43,7 +43,8 @@ def _by_month(forecast: MonthlyForecast, name: str, title: str) -> charts.Axes:
     axes.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
     if forecast.dates:
         shown = sorted({*forecast.dates, *(day for past in forecast.past for day in past.dates)})
-        months = np.arange(*np.array([shown[0], shown[-1]], "datetime64[M]") + 1)
+        first, last = np.array([shown[0], shown[-1]], "datetime64[M]").astype(int)
+        months = np.arange(first + 1, last + 1).astype("datetime64[M]")
         ticks = months[:: -(-len(months) // _LABELLED_MONTHS)].astype("datetime64[D]").tolist()
         axes.set_xticks(ticks, [day.strftime("%b\n%Y") for day in ticks])
     charts.legend(axes)

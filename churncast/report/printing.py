@@ -1,7 +1,5 @@
 """Formatting each command's result as text for the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -23,7 +21,7 @@ if TYPE_CHECKING:
     from churncast.jobs.windows import WindowChoice
     from churncast.monitoring.monitor import Change, Drift, MonitoringResult
     from churncast.promotions.job import PromotionRun
-    from churncore.artifacts.manifest import Summary
+    from churncore.artifacts.summary import Summary
 
 _SHOWN = 5
 
@@ -83,8 +81,8 @@ def metrics_text(metrics: Metrics) -> str:
     rows = [
         [f"Test split: {metrics.rows:,} rows, {metrics.events:,} events", "model", "Kaplan-Meier"],
         row("concordance (higher is better)", metrics.concordance),
-        row("negative log-likelihood", metrics.negative_log_likelihood),
-        row("integrated Brier score", metrics.integrated_brier),
+        row("negative log-likelihood (lower is better)", metrics.negative_log_likelihood),
+        row("integrated Brier score (lower is better)", metrics.integrated_brier),
         *(row(f"Brier score of survival_{h}", pair) for h, pair in metrics.brier.items()),
     ]
     for horizon, backtest in metrics.churn.items():
@@ -115,7 +113,7 @@ def metrics_text(metrics: Metrics) -> str:
             )
     tables = (
         rows,
-        [["ROC-AUC", "model", *baselines, ""], *ranked],
+        [["ROC-AUC (0.5 is guessing)", "model", *baselines, ""], *ranked],
         causes,
         [head, *important[:_SHOWN]],
     )
@@ -229,7 +227,7 @@ def backtest_text(result: BacktestResult) -> str:
     titles = ["ROC-AUC", "Brier score", "leavers in the top"]
     means, leads = (
         [["Mean of the dates", "leavers", "expected", *titles]],
-        [["churncast less", *titles]],
+        [["churncast's lead (95% interval)", *titles]],
     )
     for mean in result.means:
         name = f"churn_{mean.horizon:g}, {mean.model}"
@@ -291,7 +289,7 @@ def monitoring_text(watch: MonitoringResult) -> str:
 
     def changed(name: str, change: Change | None, form: str) -> list[str]:
         if change is None:
-            return [name, "", "not enough outcomes have matured", ""]
+            return [name, "", "too few outcomes are known yet", ""]
         return [
             name,
             figure(change.expected, form),

@@ -7,7 +7,8 @@ from churncast.contact_list.plan import ContactPlan
 from churncast.evaluation.horizon_scores import CalibrationScores, DecisionScores, RankingScores
 from churncast.evaluation.model_scores import Metrics
 from churncast.forecasting.results import StoredForecast
-from churncore.artifacts.manifest import Manifest, Summary
+from churncore.artifacts.manifest import Manifest
+from churncore.artifacts.summary import Summary
 from churncore.artifacts.totals import Totals
 from churncore.outcomes.definition import Wording
 from churncore.parsing.units import days_in

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from churncast.scaffold.guesses import Guess, Guesses, Proposal
 from churncast.scaffold.related_tables import OpenedFile, RelatedTables, sort_tables
-from churncore.artifacts.manifest import Summary
+from churncore.artifacts.summary import Summary
 from churncore.config import Columns, Settings
 from churncore.config.loading import validated
 from churncore.console import note, printable
@@ -147,12 +147,12 @@ def _feature_and_grid_comments(summary: Summary) -> Iterator[str]:
     yield from _comment(f"features: [{features}]", "  ")
     for name, reason in summary.left_out_unasked.items():
         yield from _comment(f"Left out {_quoted(name)}: {reason}.", "  ")
-    for reason, count in summary.dropped.items():
-        yield from _comment(f"Set aside {count:,} of {summary.rows_read:,} rows: {reason}.", "  ")
+    for text in summary.unused_rows():
+        yield from _comment(text, "  ")
     edges = ", ".join(f"{edge:g}" for edge in summary.buckets)
-    yield from ("", f"# buckets: [{edges}]  # edges of the predicted class")
-    edges = ", ".join(f"{edge:g}" for edge in summary.table.windows or summary.buckets)
-    yield f"# horizons: [{edges}]  # the h of survival_<h> and churn_<h>"
+    yield from ("", f"# buckets: [{edges}]  # the ranges of time to leaving")
+    edges = ", ".join(f"{edge:g}" for edge in summary.manifest().horizons)
+    yield f"# horizons: [{edges}]  # how far ahead risks look: the h of churn_<h>"
 
 
 def _yaml_value(value: str | int | list[str]) -> str:

@@ -113,7 +113,7 @@ def _are_orders(sample: TableSample, customer: Column, dates: ServiceDates) -> b
     return (
         not len(lengths)
         or float(np.median(lengths)) <= _DAYS_TO_CLOSE_AN_ORDER
-        or (~end.has_date).sum() > _MANY_ROWS_EACH * customer.distinct
+        or int((~end.has_date).sum()) > _MANY_ROWS_EACH * customer.distinct
     )
 
 

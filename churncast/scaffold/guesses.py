@@ -17,7 +17,7 @@ class Guess:
     """Other columns that could play the role."""
 
     @classmethod
-    def first_of(cls, names: Sequence[str], sure: bool = True) -> "Guess":
+    def first_of(cls, names: Sequence[str], sure: bool = True) -> Guess:
         """Guess the first of some equally good columns. It is sure only if there is no other."""
         return cls(next(iter(names), None), sure and len(names) == 1, list(names[1:]))
 

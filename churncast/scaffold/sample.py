@@ -104,8 +104,11 @@ class Column:
     @cached_property
     def numbers(self) -> Floats:
         """The cells as numbers, with NaN where there is none."""
-        readings = (parse_numbers(self.text, mark) for mark in (".", ","))
-        return min(readings, key=lambda parsed: parsed.unreadable.sum()).values
+        parsed = parse_numbers(self.text, ".")
+        if parsed.unreadable.any():
+            other = parse_numbers(self.text, ",")
+            parsed = min(parsed, other, key=lambda reading: reading.unreadable.sum())
+        return parsed.values
 
     @property
     def is_number(self) -> bool:
@@ -145,7 +148,7 @@ class TableSample:
         """The columns that hold dates. An empty column is not among them."""
         return [column for column in self.columns if column.is_date]
 
-    def without(self, dropped: Bools) -> "TableSample":
+    def without(self, dropped: Bools) -> TableSample:
         """Return the sample without some rows."""
         return TableSample(self.cells.filter(~dropped)) if dropped.any() else self
 

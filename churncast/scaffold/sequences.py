@@ -25,8 +25,10 @@ def renewal_share(customer: Column | None, start: Column, end: Column) -> float:
     gaps = start.days[later] - end.days[earlier]
     gaps = gaps[end.days[earlier] - start.days[earlier] > _DAYS_LATE]
     # Frequent rows also meet by chance, and as often on any other day.
-    met, by_chance = ((np.abs(gaps - day) <= _DAYS_LATE).sum() for day in (0, _DAYS_OF_A_DECOY))
-    return float(max(met - by_chance, 0) / len(start.days))
+    met, by_chance = (
+        int((np.abs(gaps - day) <= _DAYS_LATE).sum()) for day in (0, _DAYS_OF_A_DECOY)
+    )
+    return max(met - by_chance, 0) / len(start.days)
 
 
 def period_numbers(customer: Column, time: Column) -> Floats | None:

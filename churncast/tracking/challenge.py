@@ -4,7 +4,8 @@ from churncast.evaluation.comparison import compare_scores, follow_both
 from churncast.evaluation.follow_up import after_training
 from churncast.evaluation.horizon_scores import can_be_judged
 from churncast.opening import request_for
-from churncore.artifacts.manifest import MANIFEST, Folders, Summary
+from churncore.artifacts.manifest import MANIFEST, Folders
+from churncore.artifacts.summary import Summary
 from churncore.config import Config
 from churncore.console import note
 from churncore.errors import ChurncastError

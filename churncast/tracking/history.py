@@ -3,7 +3,8 @@
 import re
 from datetime import UTC, datetime
 
-from churncore.artifacts.manifest import MANIFEST, Folders, Manifest, read_result
+from churncore.artifacts.json_files import read_result
+from churncore.artifacts.manifest import MANIFEST, Folders, Manifest
 from churncore.errors import ChurncastError, suggestion
 from churncore.io import storage
 from churncore.io.atomic import copy_published, delete_published

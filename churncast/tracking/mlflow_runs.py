@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from churncast import __version__
-from churncore.artifacts.manifest import MANIFEST, Folders, flattened
+from churncore.artifacts.json_files import flattened
+from churncore.artifacts.manifest import MANIFEST, Folders
 from churncore.config import Config, Tracking
 from churncore.config.locations import with_environment
 from churncore.console import note

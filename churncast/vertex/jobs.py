@@ -11,14 +11,10 @@ from typing import Any
 from churncast.contact_list.files import keep_unrecorded_list
 from churncast.jobs.stale_results import OF_A_MODEL, retire
 from churncast.vertex import requests
-from churncore.artifacts.manifest import (
-    MANIFEST,
-    Manifest,
-    read_manifest,
-    read_result,
-    read_summary,
-)
+from churncore.artifacts.json_files import read_result
+from churncore.artifacts.manifest import MANIFEST, Manifest, read_manifest
 from churncore.artifacts.records import SUFFIX
+from churncore.artifacts.summary import read_summary
 from churncore.config import Config
 from churncore.config.request import Request
 from churncore.console import note, progress

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
+from churncore.artifacts.json_files import as_json
 from churncore.artifacts.manifest import (
     MANIFEST,
     ONNX_MODEL,
     SAVED_MODEL,
     Manifest,
-    as_json,
     network_checksum,
 )
 from churncore.artifacts.onnx_network import checksum_of

@@ -5,7 +5,7 @@ Preprocessing writes records, and training and prediction read them.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import google_crc32c
 import numpy as np
@@ -27,7 +27,6 @@ from churncore.outcomes.schema import (
     Schema,
 )
 
-T = TypeVar("T")
 SUFFIX = ".tfrecord"
 BYTES_LIST, FLOAT_LIST, INT64_LIST = 1, 2, 3
 """The numbers of the three fields of a `tf.train.Feature`."""
@@ -83,7 +82,7 @@ def observation_fields(schema: Schema) -> dict[str, Field]:
     )
 
 
-def parsing_spec(fields: Mapping[str, Field], fixed_length: Callable[..., T]) -> dict[str, T]:
+def parsing_spec[T](fields: Mapping[str, Field], fixed_length: Callable[..., T]) -> dict[str, T]:
     """Build the feature spec that `tf.io.parse_example` needs to read these fields.
 
     Args:

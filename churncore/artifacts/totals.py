@@ -42,7 +42,7 @@ class Totals(Stored):
     leavers_by_cause: dict[str, float] = unless_unset({})
     """As `leavers`, under keys such as `90_voluntary`, if the model has causes."""
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         sums: dict[str, object] = {"active": self.active + other.active}
         for name in ("leavers", "leavers_by_cause", "buckets"):
             mine, theirs = getattr(self, name), getattr(other, name)
@@ -81,6 +81,11 @@ def customer_risks(curves: Curves, active: Observations, manifest: Manifest) -> 
     )
 
 
+def risk_columns(horizon: float, causes: list[str]) -> list[str]:
+    """Name the columns of `customer_risks` that `risk_at` and `cause_risks_at` read."""
+    return [_CHURN.format(horizon), *(_CAUSE.format(horizon, cause) for cause in causes)]
+
+
 def risk_at(risks: pa.RecordBatch, horizon: float) -> Floats:
     """Return each customer's probability of churning within `horizon`, from `customer_risks`."""
     return np.asarray(risks[_CHURN.format(horizon)])
@@ -106,9 +111,9 @@ def totals_of(risks: pa.RecordBatch, manifest: Manifest, value: Floats | None = 
     return Totals(
         model=manifest.identity,
         active=round(weight.sum()),
-        leavers={f"{h:g}": risk_at(risks, h) @ weight for h in manifest.horizons},
+        leavers={f"{h:g}": float(risk_at(risks, h) @ weight) for h in manifest.horizons},
         leavers_by_cause={
-            f"{horizon:g}_{cause}": risk @ weight
+            f"{horizon:g}_{cause}": float(risk @ weight)
             for horizon in manifest.horizons
             for cause, risk in cause_risks_at(risks, horizon, manifest.table.causes).items()
         },
@@ -121,4 +126,8 @@ def totals_of(risks: pa.RecordBatch, manifest: Manifest, value: Floats | None = 
 
 def _month(manifest: Manifest) -> float:
     days = days_in(manifest.table.columns.unit)
-    return DAYS_IN["month"] / days if days else manifest.buckets[-1] / _MONTHS
+    return (
+        DAYS_IN["month"] / days
+        if days
+        else min(manifest.buckets[-1], manifest.intervals[-1]) / _MONTHS
+    )

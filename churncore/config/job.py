@@ -8,7 +8,7 @@ from churncore.config.data import Data
 from churncore.config.decision import Decision
 from churncore.config.forecast import Forecast
 from churncore.config.learning import Settings, Tuning
-from churncore.config.locations import Location
+from churncore.config.locations import Location, database_table
 from churncore.config.promotions import Promotions
 from churncore.config.section import Count, Section
 
@@ -98,6 +98,12 @@ class Config(Settings):
     def _lists_single_customers(self) -> Self:
         if self.decision and self.data and self.data.weight:
             raise ValueError("a `decision` lists single customers, so it cannot use data.weight")
+        return self
+
+    @model_validator(mode="after")
+    def _writes_to_a_table(self) -> Self:
+        if (table := database_table(self.predictions or "")) and table.query:
+            raise ValueError("`predictions` needs a `table` to write to, and not a `query`")
         return self
 
     @model_validator(mode="after")

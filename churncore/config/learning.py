@@ -153,9 +153,9 @@ class Settings(Learning):
     intervals: Annotated[int, Field(ge=1, le=MAX_INTERVALS)] | Times = 24
     """The model's grid: about how many intervals, or a list of their upper edges."""
     buckets: Times | None = None
-    """Edges of the predicted class. Default: the intervals if listed, else a few round values."""
+    """Edges of the ranges of time to leave. Default: any listed intervals, or by the data."""
     horizons: Times | None = None
-    """Where curves are read out. Default: the bucket edges, or a log's window."""
+    """How far ahead risks look. Default: any listed buckets, a log's window, or round times."""
     threshold: Threshold = 0.5
     """A customer's bucket is the first in which their survival falls to this."""
     split: Split = Split()

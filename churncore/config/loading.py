@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -17,7 +17,6 @@ MAX_ALIASES = 10
 MAX_DEPTH = 20
 _FILE_URL = re.compile(r"((?:sqlite|duckdb):///)([^$].*)")
 
-M = TypeVar("M", bound=BaseModel)
 Given = Mapping[str, Any] | str | os.PathLike[str]
 
 
@@ -43,11 +42,13 @@ for _tag in ("bool", "timestamp"):
 
 
 def load_config(config: Config | Given, overrides: Sequence[str] = ()) -> Config:
-    """Load and validate a churn job's config. The arguments are as in `loaded`."""
+    """Load and validate a churn job's config. The arguments are as in `load_settings`."""
     return load_settings(Config, config, overrides)
 
 
-def load_settings(kind: type[M], config: M | Given, overrides: Sequence[str] = ()) -> M:
+def load_settings[M: BaseModel](
+    kind: type[M], config: M | Given, overrides: Sequence[str] = ()
+) -> M:
     """Load and validate a config of the class `kind`.
 
     Args:
@@ -85,7 +86,7 @@ def load_settings(kind: type[M], config: M | Given, overrides: Sequence[str] = (
     return with_paths(settings, resolved)
 
 
-def with_paths(section: M, change: Callable[[str], str]) -> M:
+def with_paths[M: BaseModel](section: M, change: Callable[[str], str]) -> M:
     """Return a copy of the settings with `change` applied to each local path, at any depth."""
     changed: dict[str, Any] = {}
     for key, value in section:
@@ -118,7 +119,7 @@ def apply_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict
     return result
 
 
-def validated(model: type[M], values: Mapping[str, Any], origin: str) -> M:
+def validated[M: BaseModel](model: type[M], values: Mapping[str, Any], origin: str) -> M:
     """Validate `values` against a pydantic model, and return the instance.
 
     Raises:

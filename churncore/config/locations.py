@@ -54,7 +54,7 @@ class DatabaseTable:
             return None
         return os.path.expandvars(self.database.partition(":///")[2] or self.database)
 
-    def reads(self, other: "DatabaseTable") -> bool:
+    def reads(self, other: DatabaseTable) -> bool:
         """Whether this input may be the table `other`, or a query on it, however each is spelt."""
         places = {
             os.path.realpath(one.file) if one.file else _SERVER.sub("", one.database.lower())

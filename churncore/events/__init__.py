@@ -1,7 +1,7 @@
-"""Turns a transaction log into dated snapshots of its customers.
+"""Features from dated rows: a transaction log, or the tables of `data.events`.
 
-Raw rows are completed and filtered (`opening`), parsed into lines (`lines`), partitioned by
-customer (`shards`), summed into daily purchase histories (`histories`), and turned into features on
-chosen dates (`snapshots`).
+A log's rows are completed and filtered (`opening`), parsed (`lines`), partitioned by customer
+(`shards`), summed by day (`histories`), and turned into features on chosen dates (`snapshots`). A
+table of events goes the same way, through `event_tables`, `event_shards` and `event_features`.
 Throughout, a day is an integer that counts from 1970-01-01.
 """

@@ -1,7 +1,7 @@
 """Sending events to their customers' shards, and building a shard's features from them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,7 @@ from churncore.console import progress
 from churncore.errors import ChurncastError
 from churncore.events.event_features import TIME, Snapshots, event_features
 from churncore.events.event_tables import CUSTOMER, EventTable, numbered_parts, parse_events
-from churncore.execution.flow import Flow
+from churncore.execution.flow import Flow, added_by_key
 from churncore.execution.parallel import ordered_map
 from churncore.io.tables.parts import Part, Rows
 from churncore.io.tables.shards import Shard, ShardWriter, by_shard, merged_shards
@@ -31,7 +31,7 @@ class EventShards:
     shards: dict[int, Shard] = field(default_factory=dict)
     dropped: RejectionCounts = field(default_factory=RejectionCounts)
 
-    def __add__(self, other: "EventShards") -> "EventShards":
+    def __add__(self, other: EventShards) -> EventShards:
         return EventShards(merged_shards(self.shards, other.shards), self.dropped + other.dropped)
 
 
@@ -40,14 +40,9 @@ def shard_events(
 ) -> dict[str, EventShards]:
     """Parse some tables, and send their events to `count` shards by customer."""
     parts = flow.call("List the events to sort", numbered_parts, tables)
-    return flow.gather("Sort events", _partition, _merge, parts, tables, schema, count, folder)
-
-
-def _merge(results: Iterable[dict[str, EventShards]]) -> dict[str, EventShards]:
-    total: dict[str, EventShards] = {}
-    for result in results:
-        total |= {name: total.get(name, EventShards()) + own for name, own in result.items()}
-    return total
+    return flow.gather(
+        "Sort events", _partition, added_by_key, parts, tables, schema, count, folder
+    )
 
 
 def _partition(

@@ -1,7 +1,7 @@
 """Reading the tables of `data.events`: their formats, their span, and their rows as numbers."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -12,9 +12,9 @@ from churncore.config import Columns, DecimalMark
 from churncore.console import progress
 from churncore.errors import ChurncastError
 from churncore.events.event_features import TIME
-from churncore.execution.flow import Flow
+from churncore.execution.flow import Flow, added_by_key
 from churncore.execution.parallel import ordered_map
-from churncore.io.tables.parts import Part, Rows
+from churncore.io.tables.parts import Part, Rows, pieces_of
 from churncore.io.tables.shards import SALT
 from churncore.io.tables.where import filtered, where_columns
 from churncore.outcomes.schema import EventColumns, Schema
@@ -22,7 +22,7 @@ from churncore.parsing.as_of import first_day, without_strays
 from churncore.parsing.cells import CellReader
 from churncore.parsing.dates import date_format_of, date_of, day_of, without_time
 from churncore.parsing.flags import NO, YES
-from churncore.parsing.ids import id_text
+from churncore.parsing.ids import coded_ids
 from churncore.parsing.profile import (
     TableProfile,
     count_cells,
@@ -66,14 +66,14 @@ class _Seen:
     profile: TableProfile = field(default_factory=TableProfile)
     values: Counter[tuple[str, str]] = field(default_factory=Counter)
 
-    def __add__(self, other: "_Seen") -> "_Seen":
+    def __add__(self, other: _Seen) -> _Seen:
         return _Seen(self.profile + other.profile, self.values + other.values)
 
 
 def open_event_table(
     own: EventColumns, sources: Mapping[str, list[Part]], columns: Columns
 ) -> EventTable:
-    """Check a table's columns, apply its `where`, and divide it into parts for the workers."""
+    """Check a table's columns, and apply its `where`."""
     settings, name = columns.events[own.name], own.name
     if name not in sources:
         raise ChurncastError(
@@ -87,7 +87,7 @@ def open_event_table(
     for part in parts:
         for column in table.names:
             part.require(column)
-    return replace(table, parts=[piece for part in parts for piece in part.divided(table.names)])
+    return replace(table, parts=parts)
 
 
 def open_event_tables(schema: Schema, sources: Mapping[str, list[Part]]) -> list[EventTable]:
@@ -108,8 +108,9 @@ def event_names(schema: Schema) -> dict[str, list[str]]:
 
 
 def numbered_parts(tables: list[EventTable]) -> list[tuple[int, Part]]:
-    """List every part of some tables, each after its table's index."""
-    return [(index, part) for index, table in enumerate(tables) for part in table.parts]
+    """Divide some tables for one pass, and list each piece after its table's index."""
+    pieces = (pieces_of(table.parts, table.names) for table in tables)
+    return [(index, piece) for index, own in enumerate(pieces) for piece in own]
 
 
 def profile_event_tables(flow: Flow, tables: list[EventTable], schema: Schema) -> list[EventTable]:
@@ -119,15 +120,8 @@ def profile_event_tables(flow: Flow, tables: list[EventTable], schema: Schema) -
         ChurncastError: A table stops well before the as-of date.
     """
     parts = flow.call("List the events", numbered_parts, tables)
-    seen = flow.gather("Profile the events", _profile_part, _merge, parts, tables, schema)
+    seen = flow.gather("Profile the events", _profile_part, added_by_key, parts, tables, schema)
     return flow.call("Decide the events' formats", _with_profiles, seen, tables, schema)
-
-
-def _merge(results: Iterable[dict[int, _Seen]]) -> dict[int, _Seen]:
-    total: dict[int, _Seen] = {}
-    for result in results:
-        total |= {index: total.get(index, _Seen()) + seen for index, seen in result.items()}
-    return total
 
 
 def _profile_part(
@@ -211,10 +205,8 @@ def parse_events(
     def times(name: str) -> np.ndarray:
         return timeline.time_of_day(cells.dates(name)) if timeline else cells.numbers(name)
 
-    ids = rows.cells[table.id]
-    ids = ids if pa.types.is_dictionary(ids.type) else ids.dictionary_encode()
-    texts = pa.concat_arrays([id_text(ids.dictionary), pa.array([""])])
-    codes = ids.indices.fill_null(len(texts) - 1).to_numpy()
+    ids = coded_ids(rows.cells[table.id])
+    texts, codes = ids.dictionary, ids.indices.to_numpy()
     rejected.exclude(np.asarray(pc.equal(texts, ""))[codes], "no customer")
     columns = {CUSTOMER: hash_ids(texts, SALT)[codes], TIME: times(table.time)}
     rejected.exclude(np.isnan(columns[TIME]), "no date")

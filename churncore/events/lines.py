@@ -11,7 +11,7 @@ from churncore.io.tables.parts import LEFT_OUT, Rows
 from churncore.outcomes.observations import cell_reader, exclude_placeholders
 from churncore.outcomes.schema import ID, Schema
 from churncore.parsing.dates import day_of
-from churncore.parsing.ids import id_text
+from churncore.parsing.ids import coded_ids, id_text
 from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import as_category, is_missing
 
@@ -25,7 +25,7 @@ def parse_lines(rows: Rows, log: Schema) -> tuple[pa.RecordBatch, RejectedRows]:
     assert settings is not None
     assert id_name is not None
     rejected = _without_failures(rows)
-    reader, ids = cell_reader(rejected, log), _coded_ids(rows.cells[id_name])
+    reader, ids = cell_reader(rejected, log), coded_ids(rows.cells[id_name])
     rejected.add(np.asarray(is_missing(ids.dictionary).take(ids.indices)), "no customer", id_name)
 
     exclude_placeholders(rejected, ids, log.columns)
@@ -64,13 +64,3 @@ def _without_failures(rows: Rows) -> RejectedRows:
     rejected = RejectedRows(replace(rows, marks=marks))
     rejected.exclude(failed, FAILED)
     return rejected
-
-
-def _coded_ids(column: pa.Array) -> pa.DictionaryArray:
-    """Return the ids as dictionary-encoded text, with "" for a missing id.
-
-    A log repeats its ids many times, so each distinct id is converted to text only once.
-    """
-    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    text = pa.concat_arrays([id_text(coded.dictionary), pa.array([""])])
-    return pa.DictionaryArray.from_arrays(coded.indices.fill_null(len(text) - 1), text, safe=False)

@@ -57,7 +57,7 @@ class OrdersFilled(Part):
     @classmethod
     def of(
         cls, part: Part, order: str, names: Sequence[str], before: Part | None = None
-    ) -> "OrdersFilled":
+    ) -> OrdersFilled:
         """Wrap a part, skipping the columns in `names` that it lacks."""
         order = part.require(order)
         found = [name for name in map(part.find, names) if name and name != order]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from churncore.config import Transactions
 from churncore.events.calendar import Span
@@ -101,21 +101,20 @@ class Log:
         ]
 
 
-AnyLog = TypeVar("AnyLog", bound=Log)
-
-
-def with_event_tables(flow: Flow, log: AnyLog, tables: list[EventTable]) -> AnyLog:
+def with_event_tables[AnyLog: Log](flow: Flow, log: AnyLog, tables: list[EventTable]) -> AnyLog:
     """Profile some opened tables of events, and return the log with them."""
     tables = profile_event_tables(flow, tables, flow.field(log, "schema"))
     added: AnyLog = flow.call("Add the events", _with_events, log, tables)
     return added
 
 
-def _with_events(log: AnyLog, tables: list[EventTable]) -> AnyLog:
+def _with_events[AnyLog: Log](log: AnyLog, tables: list[EventTable]) -> AnyLog:
     return replace(log, events=tables)
 
 
-def partition_log(flow: Flow, parts: list[Part], log: AnyLog, folder: str | None) -> AnyLog:
+def partition_log[AnyLog: Log](
+    flow: Flow, parts: list[Part], log: AnyLog, folder: str | None
+) -> AnyLog:
     """Parse a log's lines and partition them by customer.
 
     Args:
@@ -159,6 +158,6 @@ def snapshots_of(
     )
 
 
-def _checked(shard_files: ShardFiles, log: AnyLog) -> AnyLog:
+def _checked[AnyLog: Log](shard_files: ShardFiles, log: AnyLog) -> AnyLog:
     shard_files.refuse_if_unusable(log.file, log.schema.columns.max_bad_share, log.rows)
     return replace(log, shard_files=shard_files)

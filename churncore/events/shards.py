@@ -43,7 +43,7 @@ class ShardFiles:
     hours: Counter[tuple[int, int]] = field(default_factory=Counter)
     """Row counts by (day, hour) over the last four weeks, to detect an unfinished last day."""
 
-    def __add__(self, other: "ShardFiles") -> "ShardFiles":
+    def __add__(self, other: ShardFiles) -> ShardFiles:
         return ShardFiles(
             merged_shards(self.shards, other.shards),
             self.dropped + other.dropped,

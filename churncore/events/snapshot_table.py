@@ -50,7 +50,7 @@ class SnapshotPart:
     dropped: dict[str, RejectionCounts] = field(default_factory=dict)
     """The events that could not be used, by their table's name."""
 
-    def __add__(self, other: "SnapshotPart") -> "SnapshotPart":
+    def __add__(self, other: SnapshotPart) -> SnapshotPart:
         counts = self.counts.copy()
         counts.update(other.counts)
         return SnapshotPart(

@@ -96,7 +96,7 @@ def build_snapshots(
         }
         features = past.features(batch_latest, today)
         if events and log.snapshots:
-            start = today - np.asarray(features[FIRST_PURCHASE])
+            start = (today - np.asarray(features[FIRST_PURCHASE])).astype(float)
             moments = Snapshots(past.customers[batch_latest], today.astype(float), start)
             features |= events.features(moments, log.snapshots.windows)
         yield pa.record_batch(outcome | features)

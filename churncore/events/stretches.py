@@ -15,7 +15,7 @@ class Stretch:
     end: Ints
 
     @classmethod
-    def of(cls, keys: Ints, now: Ints, days: int) -> "Stretch":
+    def of(cls, keys: Ints, now: Ints, days: int) -> Stretch:
         """Return the slices for the `days` days up to and including each snapshot key in `now`."""
         return cls(np.searchsorted(keys, now - days, "right"), np.searchsorted(keys, now, "right"))
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from churncore.arrays import Floats
+from churncore.parsing.units import months_after
 
 if TYPE_CHECKING:
     from churncore.outcomes.schema import Schema
@@ -22,7 +23,7 @@ TENURE_FEATURES = (
 )
 
 
-def renewal_cycles(schema: "Schema") -> dict[str, float]:
+def renewal_cycles(schema: Schema) -> dict[str, float]:
     """Map the key of each feature that counts down to a renewal to the length of its cycle."""
     cycles = schema.snapshots.cycles if schema.snapshots else {}
     lengths = {
@@ -62,14 +63,10 @@ def tenure_features(
 def _next_anniversary(day: Floats, anchor: Floats, months: int) -> Floats:
     """Return the first day after `day` that is a multiple of so many months after `anchor`."""
     today, first = (days.astype(int).astype("datetime64[D]") for days in (day, anchor))
-    month = first.astype("datetime64[M]")
-    passed = (today.astype("datetime64[M]") - month).astype(int) // months
+    passed = (today.astype("datetime64[M]") - first.astype("datetime64[M]")).astype(int) // months
 
     def anniversary(number: np.ndarray) -> Floats:
-        begins, ends = (
-            (month + number * months + later).astype("datetime64[D]") for later in (0, 1)
-        )
-        return np.asarray(np.minimum(begins + (first - month), ends - 1).astype(int), float)
+        return months_after(first, number * months).astype(int).astype(float)
 
     earlier = anniversary(passed)
     return np.where(earlier > day, earlier, anniversary(passed + 1))

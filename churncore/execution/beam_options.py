@@ -37,7 +37,7 @@ class Runner:
     """The options that are set to false. Finding their flags, if any, needs Beam's parser."""
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], flags: Sequence[str] = ()) -> "Runner":
+    def of(cls, options: Mapping[str, Any], flags: Sequence[str] = ()) -> Runner:
         """Build a runner from a config's `beam` section and command-line flags that override it."""
         config_flags, switched_off = [], []
         for key, value in options.items():

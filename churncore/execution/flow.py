@@ -1,10 +1,9 @@
 """One interface for a job's steps, which runs them in this process or as a Beam pipeline."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
-R = TypeVar("R")
 _COUNTED = ("work items", "rows")
 
 
@@ -15,11 +14,11 @@ class Flow:
     `BeamFlow` the result is a PCollection. A step's `name` is its label in a Beam pipeline.
     """
 
-    def call(self, name: str, function: Callable[..., R], *arguments: Any) -> R:
+    def call[R](self, name: str, function: Callable[..., R], *arguments: Any) -> R:
         """Run `function(*arguments)` as a step, and return its result."""
         return function(*arguments)
 
-    def gather(
+    def gather[R](
         self,
         name: str,
         function: Callable[..., R],
@@ -42,7 +41,7 @@ class Flow:
         """Return the attribute `name` of a step's result."""
         return getattr(result, name)
 
-    def at_each_launch(self, name: str, function: Callable[[], R]) -> R:
+    def at_each_launch[R](self, name: str, function: Callable[[], R]) -> R:
         """Call `function` when the job starts, which for a template is at each launch."""
         return function()
 
@@ -50,7 +49,7 @@ class Flow:
         """Call `function` on the last step's result, once that step can no longer be retried."""
         function(result)
 
-    def named(self, prefix: str) -> "Flow":
+    def named(self, prefix: str) -> Flow:
         """Return this flow with a prefix for its steps' names, so that steps can be used twice."""
         return _NamedFlow(self, prefix)
 
@@ -120,7 +119,7 @@ class BeamFlow(Flow):
             self._fields[key] = result, result | label >> self._beam.Map(attrgetter(name))
         return self._fields[key][1]
 
-    def at_each_launch(self, name: str, function: Callable[[], R]) -> R:
+    def at_each_launch[R](self, name: str, function: Callable[[], R]) -> R:
         """Add a step that calls `function` each time a template of this pipeline is launched.
 
         A shuffle checkpoints the result, so that all later steps and their retries see the same
@@ -147,7 +146,7 @@ class BeamFlow(Flow):
         return isinstance(value, self._beam.PCollection)
 
 
-def _called(_: bytes, function: Callable[[], R]) -> R:
+def _called[R](_: bytes, function: Callable[[], R]) -> R:
     return function()
 
 
@@ -155,7 +154,7 @@ def _numbered(items: Sequence[Any]) -> list[tuple[int, Any]]:
     return list(enumerate(items))
 
 
-def _apply(
+def _apply[R](
     numbered: tuple[int, Any], function: Callable[..., R], counters: list[Any], *arguments: Any
 ) -> R:
     """Do one work item, and count it, with its rows if its result tells them."""
@@ -164,3 +163,11 @@ def _apply(
     if isinstance(count := getattr(result, "rows", None), int):
         rows.inc(count)
     return result
+
+
+def added_by_key[K](results: Iterable[Mapping[K, Any]]) -> dict[K, Any]:
+    """Merge dicts into one, adding up the values that have the same key."""
+    total: dict[K, Any] = {}
+    for result in results:
+        total |= {key: total[key] + own if key in total else own for key, own in result.items()}
+    return total

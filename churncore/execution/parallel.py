@@ -4,15 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.process_cpu_count() or 1, 8)
 
 
-def ordered_map(
+def ordered_map[T, R](
     function: Callable[[T], R], items: Iterable[T], threads: int = THREADS
 ) -> Iterator[R]:
     """Like `map`, but on threads. Results come in the order of `items`.

@@ -35,7 +35,7 @@ class Source:
         schema: Schema,
         project: str | None,
         events: Mapping[str, str],
-    ) -> "Source":
+    ) -> Source:
         """Open a source and its customer attributes.
 
         Args:
@@ -74,6 +74,8 @@ class Input:
     decimal: DecimalMark | None = None
     """The decimal mark that the user has set."""
     profile: TableProfile = field(default_factory=TableProfile)
+    undivided: list[Part] = field(default_factory=list)
+    """What `parts` were divided from, if each pass should divide it anew. See `pieces_of`."""
 
     @property
     def is_one_part(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncore.artifacts.manifest import Summary
+from churncore.artifacts.summary import Summary
 from churncore.config.request import Request
 from churncore.errors import ChurncastError
 from churncore.events.event_tables import open_event_tables
@@ -27,7 +27,7 @@ from churncore.feature_sources.inputs import Input, Source, profile_part
 from churncore.feature_sources.source import FeatureSource
 from churncore.feature_sources.table import with_profile
 from churncore.io.tables.join import joined
-from churncore.io.tables.parts import Part, plain_name
+from churncore.io.tables.parts import Part, pieces_of, plain_name
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Feature, Schema
 from churncore.parsing.dates import date_of, day_of
@@ -58,6 +58,7 @@ class LogFeatures(FeatureSource):
         log = flow.call(
             "Decide the log's formats", _profiled_log, profile, source, self._log, request
         )
+        parts = flow.call("Divide the log again", _divided_again, log, source)
         return with_profile(
             flow, self._snapshots(flow, source, parts, log, folder, moments), request, folder
         )
@@ -133,8 +134,11 @@ def _divided(source: Source, log: Schema) -> list[Part]:
     """Check that the log has the model's columns, and divide it into parts for the workers."""
     for name in log.names:
         source.parts[0].require(name)
-    parts = opened_log(source.parts, log.columns)
-    return [piece for part in parts for piece in part.divided(log.names)]
+    return pieces_of(opened_log(source.parts, log.columns), log.names)
+
+
+def _divided_again(log: Log, source: Source) -> list[Part]:
+    return _divided(source, log.schema)
 
 
 def _profiled_log(profile: TableProfile, source: Source, trained: Schema, request: Request) -> Log:

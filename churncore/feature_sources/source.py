@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from churncore.arrays import Bools
-from churncore.artifacts.manifest import Summary
+from churncore.artifacts.summary import Summary
 from churncore.config.request import Request
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Input, Source

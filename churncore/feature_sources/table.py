@@ -7,7 +7,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from churncore.artifacts.manifest import Summary
+from churncore.artifacts.summary import Summary
 from churncore.config.request import Request
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import (
@@ -20,6 +20,7 @@ from churncore.feature_sources.inputs import (
 )
 from churncore.feature_sources.source import FeatureSource
 from churncore.io.tables.join import joined
+from churncore.io.tables.parts import Part
 from churncore.io.tables.where import filtered, where_columns
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, STANDING, Schema
@@ -65,7 +66,7 @@ class TableFeatures(FeatureSource):
         return self._joined(flow, table, source, folder, labelled=False)
 
     def row_keys(self, rows: Observations, positions: pa.Array) -> pa.Array:
-        if STANDING not in rows.batch.schema.names:
+        if STANDING not in rows.keys:
             return super().row_keys(rows, positions)
         times = (
             pa.array(one).cast(pa.string()) for one in (rows.entry, rows.duration, rows.censor_time)
@@ -95,8 +96,12 @@ def divided_table(source: Source, schema: Schema, request: Request) -> Input:
         notes.append(f"{whole[0].file} has no column {absent[0]!r}, so data.where is not applied.")
     else:
         whole = filtered(whole, request.formats_for(columns))
-    parts = [piece for part in whole for piece in part.divided(input_names(schema, part))]
-    return Input(parts, schema, notes, whole[0], several_files=whole[0].file != whole[-1].file)
+    several_files = whole[0].file != whole[-1].file
+    return Input(_pieces(whole, schema), schema, notes, whole[0], several_files, undivided=whole)
+
+
+def _pieces(whole: list[Part], schema: Schema) -> list[Part]:
+    return [piece for part in whole for piece in part.divided(input_names(schema, part))]
 
 
 def _with_formats(profile: TableProfile, ids: SeenIds, table: Input, request: Request) -> Input:
@@ -105,8 +110,10 @@ def _with_formats(profile: TableProfile, ids: SeenIds, table: Input, request: Re
     schema, notes = schema.churn.dated(profile, part, request.as_of)
     if schema.as_of:
         notes.append(f"Predictions are as of {schema.as_of}.")
-    notes = [*table.notes, *notes]
-    return replace(table, schema=schema, notes=notes, decimal=request.decimal, profile=profile)
+    notes, parts = [*table.notes, *notes], _pieces(table.undivided, schema) or table.parts
+    return replace(
+        table, parts=parts, schema=schema, notes=notes, decimal=request.decimal, profile=profile
+    )
 
 
 def _with_counts(table: Input, profile: TableProfile) -> Input:

@@ -203,3 +203,12 @@ def write_atomically(path: str, content: str | bytes) -> None:
         with storage.create(write.file) as file:
             file.write(content.encode() if isinstance(content, str) else content)
         write.publish_file()
+
+
+def replace_results(draft: str, output: str, names: Iterable[str]) -> None:
+    """Move the named files from `draft` to `output`, and delete an older one that it lacks."""
+    for name in names:
+        if storage.is_file(path := storage.join(draft, name)):
+            storage.move(path, claim(output, name))
+        elif is_claimed(output, name):
+            storage.delete(storage.join(output, name))

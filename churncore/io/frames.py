@@ -63,7 +63,7 @@ def _is_frame_of(frame: Any, library: str) -> bool:
 def _arrow_column(column: Any) -> pa.Array:
     try:
         array = pa.array(column)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except pa.ArrowInvalid, pa.ArrowTypeError:
         array = None
     # Mixed objects, and the bins of `pandas.cut`, are read as the text that a file would hold.
     if array is None or isinstance(getattr(array.type, "value_type", None), pa.BaseExtensionType):

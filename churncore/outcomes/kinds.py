@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 class Seams:
     """The classes through which one kind of input defines churn, gives features and is split."""
 
-    churn: "type[ChurnDefinition]"
-    feature_source: "type[FeatureSource]"
-    split_policy: "type[SplitPolicy]"
+    churn: type[ChurnDefinition]
+    feature_source: type[FeatureSource]
+    split_policy: type[SplitPolicy]
 
 
 @cache

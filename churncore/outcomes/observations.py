@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +51,11 @@ class Observations:
 
     def __len__(self) -> int:
         return len(self.batch)
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        """The names of the columns."""
+        return frozenset(self.batch.schema.names)
 
     @property
     def entry(self) -> Floats:
@@ -107,15 +113,15 @@ class Observations:
         """The time from the end of the training data to the scoring date, where seasons matter."""
         return float(self._column_or(SINCE_TRAINING, 0)[:1].sum())
 
-    def followed_to_the_end(self) -> "Observations":
+    def followed_to_the_end(self) -> Observations:
         """Return the rows with their spell's outcome, although later rows may have taken over."""
-        if SPELL_DURATION not in self.batch.schema.names:
+        if SPELL_DURATION not in self.keys:
             return self
         return self.replaced(
             duration=self.batch[SPELL_DURATION], event=self.column(SPELL_EVENT) > 0
         )
 
-    def as_known(self, ago: float) -> "Observations":
+    def as_known(self, ago: float) -> Observations:
         """Return the rows and their outcomes as they stood some time before the as-of date."""
         known = self.where(self.censor_time - ago > self.entry)
         cut = known.censor_time - np.float32(ago)
@@ -124,7 +130,7 @@ class Observations:
             DURATION: np.minimum(known.duration, cut),
             EVENT: known.event & (known.duration <= cut),
         }
-        if SPELL_DURATION in self.batch.schema.names:
+        if SPELL_DURATION in self.keys:
             duration = known.column(SPELL_DURATION)
             columns[SPELL_DURATION] = np.minimum(duration, cut)
             columns[SPELL_EVENT] = known.column(SPELL_EVENT) * (duration <= cut)
@@ -132,7 +138,7 @@ class Observations:
 
     def labels(self, intervals: Sequence[float]) -> Floats:
         """Return the `[survival | failure]` labels, shape (rows, 2 * intervals)."""
-        if SPELL_DURATION not in self.batch.schema.names:
+        if SPELL_DURATION not in self.keys:
             return build_labels(self.entry, self.duration, self.event, intervals)
         spell = self.followed_to_the_end()
         duration = np.fmin(self.column(LABELLED_UNTIL), spell.duration)
@@ -140,41 +146,41 @@ class Observations:
         return build_labels(self.entry, duration, duration == left_at, intervals, left_at)
 
     def _column_or(self, key: str, default: float) -> Floats:
-        has_column = key in self.batch.schema.names
+        has_column = key in self.keys
         return self.column(key) if has_column else np.full(len(self), default, np.float32)
 
     @property
     def days_to_scheduled_end(self) -> Floats | None:
         """The days until each row's scheduled end, or NaN. It is None if no row has one."""
-        if SCHEDULED_END not in self.batch.schema.names:
+        if SCHEDULED_END not in self.keys:
             return None
         days = self.column(SCHEDULED_END)
         return None if np.isnan(days).all() else days
 
     def column(self, key: str) -> Floats:
         """Return a numeric column as an array, with NaN for missing values."""
-        return np.asarray(self.batch[key])
+        return np.asarray(self.batch.column(key).to_numpy(zero_copy_only=False))
 
     def numbers(self, keys: list[str]) -> Floats:
         """Return numeric columns as a float32 matrix, shape (rows, keys)."""
         columns = np.array([self.column(key) for key in keys], np.float32)
         return np.ascontiguousarray(columns.reshape(len(keys), len(self)).T)
 
-    def outcomes(self, *others: str) -> "Observations":
+    def outcomes(self, *others: str) -> Observations:
         """Return only the outcome columns and any `others`, without ids and features."""
         names = *others, ENTRY, DURATION, EVENT, CENSOR_TIME, WEIGHT, *SPELL_KEYS
         names += SCHEDULED_END, SINCE_TRAINING, CAUSE
-        return Observations(self.batch.select([n for n in names if n in self.batch.schema.names]))
+        return Observations(self.batch.select([n for n in names if n in self.keys]))
 
-    def where(self, mask: Bools) -> "Observations":
+    def where(self, mask: Bools) -> Observations:
         """Return the rows where `mask` is true."""
         return self if mask.all() else Observations(self.batch.filter(mask))
 
-    def take(self, indices: Ints) -> "Observations":
+    def take(self, indices: Ints) -> Observations:
         """Return the rows at `indices`."""
         return Observations(self.batch.take(indices))
 
-    def replaced(self, **columns: object) -> "Observations":
+    def replaced(self, **columns: object) -> Observations:
         """Return a copy in which the named columns are replaced or added."""
         current = dict(zip(self.batch.schema.names, self.batch.columns, strict=True))
         return Observations(pa.record_batch(current | columns))

@@ -19,7 +19,7 @@ from churncore.survival.looking_ahead import look_ahead
 
 def from_now(curves: Curves, active: Observations, manifest: Manifest) -> Remaining:
     """Return active customers' curves from today on. A scheduled end is taken as certain."""
-    known_ahead = manifest.table.known_ahead if SCHEDULED_END in active.batch.schema.names else ()
+    known_ahead = manifest.table.known_ahead if SCHEDULED_END in active.keys else ()
     if curves.causes and (days := active.days_to_scheduled_end) is not None:
         given = np.where(days <= LONGEST_NOTICE, active.cause, np.nan)
         curves = replace(curves, causes=curves.causes.where_known(given))
@@ -50,9 +50,12 @@ def extrapolation_notes(customers: Observations, manifest: Manifest) -> pa.Array
     first, last = manifest.observed
     last = min(last, manifest.intervals[-1])
     notes = [
-        *(f"beyond the data's range from horizon {horizon:g}" for horizon in manifest.horizons),
+        *(
+            f"extrapolated from horizon {horizon:g} on: no training customer stayed this long"
+            for horizon in manifest.horizons
+        ),
         None,
-        f"tenure is before the data's range, which starts at {first:g}",
+        f"extrapolated: the training data follows nobody before a tenure of {first:g}",
         "starts after as_of, so it is not yet active",
         "another row of this customer is the current one",
     ]
@@ -80,7 +83,7 @@ def bucket_column(indices: Ints, rows: Bools, edges: Sequence[float]) -> pa.Arra
     """
     column = np.zeros(len(rows), np.int32)
     column[rows] = indices
-    return pa.array(bucket_names(edges)).take(_masked(column, rows))
+    return pa.array(bucket_names(edges), pa.string()).take(_masked(column, rows))
 
 
 def _masked(values: np.ndarray, valid: Bools) -> pa.Array:

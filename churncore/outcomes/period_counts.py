@@ -19,7 +19,7 @@ def last_whole_period(rows: Floats) -> int:
 def period_before_a_collapse(rows: Floats) -> int | None:
     """Find a period after which the rows fall suddenly, and then dwindle or end."""
     steps = np.diff(np.log(rows + 1))
-    falling_from = np.flatnonzero(steps > 0).max(initial=-1) + 1
+    falling_from = int(np.flatnonzero(steps > 0).max(initial=-1)) + 1
     for period in range(max(falling_from, _LONGEST_HOLE), len(steps)):
         usual = min(steps[max(period - _PERIODS_COMPARED, 0) : period].min(), 0)
         is_sudden = steps[period] < usual - _SUDDEN_FALL

@@ -124,7 +124,7 @@ class Schema(Stored):
     features: list[Feature]
     decimals: dict[str, DecimalMark] = {}
     """The decimal mark of each text column that holds numbers."""
-    log: "Schema | None" = unless_unset()
+    log: Schema | None = unless_unset()
     """If the table holds snapshots of a transaction log, the schema of that log."""
     known_ahead: tuple[float, ...] = unless_unset(())
     """For each of the `NOTICE_BANDS`, the share of departures already scheduled on `as_of`."""
@@ -143,17 +143,17 @@ class Schema(Stored):
         return (self.log or self).columns.kind
 
     @property
-    def churn(self) -> "ChurnDefinition":
+    def churn(self) -> ChurnDefinition:
         """The definition of churn for this kind of input."""
         return self._seams.churn(self)
 
     @property
-    def feature_source(self) -> "FeatureSource":
+    def feature_source(self) -> FeatureSource:
         """The feature source, which turns this kind of input into rows of features."""
         return self._seams.feature_source(self)
 
     @property
-    def split_policy(self) -> "SplitPolicy":
+    def split_policy(self) -> SplitPolicy:
         """The policy that assigns this kind of input's rows to training, validation and test."""
         return self._seams.split_policy(self)
 
@@ -163,7 +163,7 @@ class Schema(Stored):
         return seams_of("snapshots" if has_spells else self.kind)
 
     @property
-    def history(self) -> "Schema":
+    def history(self) -> Schema:
         """The schema that has the tables of events and their plan: the log's, or else this one."""
         return self.log or self
 
@@ -179,12 +179,12 @@ class Schema(Stored):
         computed = TENURE_FEATURES if self.snapshots else ()
         return [feature for feature in self.features if feature.name not in computed]
 
-    def has_rows_like(self, other: "Schema") -> bool:
+    def has_rows_like(self, other: Schema) -> bool:
         """Whether both turn one input into the same rows, with times in the same unit."""
         mine, theirs = ((one.kind, one._seams, one.columns.unit) for one in (self, other))
         return mine == theirs
 
-    def without_snapshots(self) -> "Schema":
+    def without_snapshots(self) -> Schema:
         """Return the schema of the table of customers alone, without the derived features."""
         derived = set(self.snapshots.derived if self.snapshots else ())
         features = [feature for feature in self.features if feature.name not in derived]
@@ -230,7 +230,7 @@ class Schema(Stored):
         days = round(time * (days_in(self.columns.unit) or 1))
         return self.as_of and self.as_of - timedelta(days=days)
 
-    def with_outcome(self, **settings: object) -> "Schema":
+    def with_outcome(self, **settings: object) -> Schema:
         """Return a copy with changed settings, such as `as_of`, under its `data.<kind>` section."""
         if self.log:
             return self.model_copy(update={"log": self.log.with_outcome(**settings)})

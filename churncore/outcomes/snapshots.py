@@ -92,7 +92,7 @@ class DepartureAfterSnapshot(Departure):
 
     def at_start(self, customers: Observations) -> Observations | None:
         keys = {feature.key: AT_START.format(feature.key) for feature in self._derived}
-        if not set(keys.values()) <= set(customers.batch.schema.names):
+        if not set(keys.values()) <= customers.keys:
             return None  # Records hold one snapshot each.
         return customers.replaced(**{key: customers.batch[name] for key, name in keys.items()})
 
@@ -101,7 +101,7 @@ class DepartureAfterSnapshot(Departure):
         return customers.replaced(duration=np.zeros(len(customers)))
 
     def clock_start(self, customers: Observations) -> Floats:
-        if TENURE in customers.batch.schema.names:
+        if TENURE in customers.keys:
             return customers.column(TENURE)
         return customers.column(next(f.key for f in self._derived if f.name == TENURE_FEATURE))
 

@@ -92,7 +92,7 @@ class Inactivity(ChurnDefinition):
         start_curves: Curves,
     ) -> dict[str, pa.Array]:
         columns = {RECENCY: customers.batch[RECENCY].cast(pa.int32())}
-        if SPEND in customers.batch.schema.names:
+        if SPEND in customers.keys:
             columns[SPEND] = customers.batch[SPEND]
         ahead = from_now(curves, customers.outcomes().where(scored), manifest)
         for horizon in manifest.horizons:

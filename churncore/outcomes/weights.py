@@ -34,7 +34,7 @@ def copied(observations: Observations, copies: Copies | None) -> tuple[Observati
 
     A fraction of a copy is kept or dropped at random, by the row's id.
     """
-    if copies is None or WEIGHT not in observations.batch.schema.names:
+    if copies is None or WEIGHT not in observations.keys:
         return observations, np.arange(len(observations))
     lots = hash_ids(observations.batch[ID], _SALT)
     counts = (np.nan_to_num(observations.weight).clip(0) * copies.scale + lots).astype(int)

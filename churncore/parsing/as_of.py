@@ -40,7 +40,7 @@ class _DailyCounts:
     """Entry i is the number of dates before day i, so the last entry is the total."""
 
     @classmethod
-    def of(cls, counts: Mapping[int, int], first: int, last: int) -> "_DailyCounts":
+    def of(cls, counts: Mapping[int, int], first: int, last: int) -> _DailyCounts:
         days = np.array(list(counts), int) - first
         daily = np.bincount(days, list(counts.values()), last - first + 1)
         return cls(np.append(0, np.cumsum(daily)).astype(int))

@@ -44,7 +44,7 @@ class Shapes:
     counts: Counter[Shape] = field(default_factory=Counter)
     examples: dict[Shape, str] = field(default_factory=dict)
 
-    def __add__(self, other: "Shapes") -> "Shapes":
+    def __add__(self, other: Shapes) -> Shapes:
         return Shapes(self.counts + other.counts, other.examples | self.examples)
 
     @property

@@ -89,3 +89,13 @@ def _without_exponents(text: pa.Array) -> pa.Array:
     found = pc.match_substring_regex(text, _WITH_AN_EXPONENT).fill_null(False)
     digits = (f"{Decimal(number):f}" for number in text.filter(found).to_pylist())
     return pc.replace_with_mask(text, found, pa.array(digits, pa.string()))
+
+
+def coded_ids(column: pa.Array) -> pa.DictionaryArray:
+    """Return the ids as dictionary-encoded text, with "" for a missing id.
+
+    Events repeat their ids many times, so each distinct id is converted to text only once.
+    """
+    coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    text = pa.concat_arrays([id_text(coded.dictionary), pa.array([""])])
+    return pa.DictionaryArray.from_arrays(coded.indices.fill_null(len(text) - 1), text, safe=False)

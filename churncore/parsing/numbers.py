@@ -78,9 +78,10 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
 
 def _finite(column: pa.Array) -> Parsed:
     """Cast a column to floats, marking values beyond the range of float32 as unreadable."""
-    values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    floats = column if column.type == pa.float64() else column.cast(pa.float64(), safe=False)
+    values = floats.to_numpy(zero_copy_only=False)
     huge = np.abs(values) > _LARGEST
-    return Parsed(np.where(huge, np.nan, values) if huge.any() else values, huge)
+    return Parsed(np.where(huge, np.nan, values) if np.count_nonzero(huge) else values, huge)
 
 
 def _bools(mask: pa.Array) -> Bools:

@@ -7,22 +7,23 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from churncore.config import Columns, DecimalMark
+from churncore.execution.flow import added_by_key
 from churncore.io.tables.delimited import DelimitedFile
 from churncore.io.tables.parts import LEFT_OUT, Part, Rows, is_text
 from churncore.outcomes.schema import Schema
 from churncore.parsing.cell_shapes import Shapes, count_shapes, decimal_mark
+from churncore.parsing.cells import CellReader
 from churncore.parsing.dates import date_format_of, parse_day, without_placeholders, without_time
 from churncore.parsing.flags import is_set, parse_left
+from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.seen_ids import SeenIds
 from churncore.parsing.text import as_text
-
-T = TypeVar("T", Shapes, Counter[str])
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,16 @@ class TableProfile:
         """The number of rows that `data.where` lets through."""
         return self.rows - self.left_out
 
-    def passed_on(self, part: int, folder: str | None, is_only_part: bool) -> "TableProfile":
+    def passed_on(self, part: int, folder: str | None, is_only_part: bool) -> TableProfile:
         """Return a whole part's profile without its id hashes, which are checked now or staged."""
         ids = self.ids.settled() if is_only_part else self.ids.staged(folder, part)
         return replace(self, ids=ids)
 
-    def __add__(self, other: "TableProfile") -> "TableProfile":
+    def __add__(self, other: TableProfile) -> TableProfile:
         return TableProfile(
             self.rows + other.rows,
-            _merged(self.shapes, other.shapes),
-            _merged(self.dates, other.dates),
+            added_by_key([self.shapes, other.shapes]),
+            added_by_key([self.dates, other.dates]),
             self.left_on + other.left_on,
             self.left_out + other.left_out,
             self.ids + other.ids,
@@ -206,6 +207,18 @@ def count_cells(column: pa.Array) -> Counter[str]:
     return Counter(dict(zip(as_text(values).to_pylist(), counts.to_pylist(), strict=True)))
 
 
-def _merged(first: dict[str, T], second: dict[str, T]) -> dict[str, T]:
-    """Merge two dicts, adding the values of keys that are in both."""
-    return first | second | {name: first[name] + second[name] for name in first if name in second}
+def number_reader(
+    cells: pa.RecordBatch,
+    names: Sequence[str],
+    part: Part,
+    decimal: DecimalMark | None,
+    trained: Mapping[str, DecimalMark] | None = None,
+    date_format: str | None = None,
+) -> CellReader:
+    """Return a reader of a whole table in memory, with the decimal marks that its columns show.
+
+    `date_format` is that of any dates. The other arguments are as in `decimal_marks`.
+    """
+    rows = Rows(cells, part.file, np.arange(len(cells)))
+    marks = decimal_marks(profile_rows(rows, None, names), names, part, decimal, trained or {})
+    return CellReader(RejectedRows(rows), marks, date_format)

@@ -42,7 +42,7 @@ class RejectionCounts:
     examples: dict[str, str] = field(default_factory=dict)
     """For each reason that is a mistake: a message with an example row and how to fix it."""
 
-    def __add__(self, other: "RejectionCounts") -> "RejectionCounts":
+    def __add__(self, other: RejectionCounts) -> RejectionCounts:
         return RejectionCounts(self.counts + other.counts, other.examples | self.examples)
 
     def check_bad_share(self, share: float, rows: int, listed_in: str | None = None) -> None:
@@ -100,7 +100,7 @@ class RejectedRows:
 
         The other arguments are the fields of `Rejection`.
         """
-        if where.any():
+        if np.count_nonzero(where):
             self._codes[where & self.usable] = len(self._rejections)
             self._rejections.append(Rejection(reason, column, cure))
 

@@ -33,7 +33,7 @@ class SeenIds:
     """The files that `staged` has moved hashes to, each with their number."""
 
     @classmethod
-    def of(cls, ids: pa.Array, hashes: Floats) -> "SeenIds":
+    def of(cls, ids: pa.Array, hashes: Floats) -> SeenIds:
         """From one batch's ids, as text, and their hashes."""
         distinct, counts = np.unique(hashes, return_counts=True)
         if len(distinct) == len(hashes):
@@ -44,7 +44,7 @@ class SeenIds:
         }
         return cls((), True, Counter(commonest), len(distinct))
 
-    def __add__(self, other: "SeenIds") -> "SeenIds":
+    def __add__(self, other: SeenIds) -> SeenIds:
         has_repeated = self.has_repeated or other.has_repeated
         return SeenIds(
             () if has_repeated else self.hashes + other.hashes,
@@ -54,7 +54,7 @@ class SeenIds:
             () if has_repeated else self.files + other.files,
         )
 
-    def staged(self, folder: str | None, part: int) -> "SeenIds":
+    def staged(self, folder: str | None, part: int) -> SeenIds:
         """Move one part's hashes to a file in `folder`, sorted into slices of their range."""
         if folder is None or not self.hashes:
             return self
@@ -72,7 +72,7 @@ class SeenIds:
         count = min(1 + sum(rows for _, rows in self.files) // _ROWS_IN_A_CHECK, _SLICES)
         return [group.tolist() for group in np.array_split(np.arange(_SLICES), count)]
 
-    def settled(self) -> "SeenIds":
+    def settled(self) -> SeenIds:
         """Return this with `has_repeated` decided and the hashes dropped, once all rows are in."""
         return replace(self, hashes=(), has_repeated=self.has_repeated or _repeats(self.hashes))
 

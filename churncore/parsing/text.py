@@ -45,7 +45,8 @@ class Parsed:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Convert a column of any type to trimmed text. A null becomes the empty string."""
-    return pc.utf8_trim_whitespace(column.cast(pa.string())).fill_null("")
+    text = pc.utf8_trim_whitespace(column if column.type == _BLANK.type else column.cast("string"))
+    return text.fill_null("") if text.null_count else text
 
 
 def is_missing(text: pa.Array) -> pa.Array:
@@ -55,9 +56,10 @@ def is_missing(text: pa.Array) -> pa.Array:
 
 def to_nfc(text: pa.Array) -> pa.Array:
     """Normalise text to Unicode's NFC, so that each accented letter has one encoding."""
-    accented = pc.invert(pc.string_is_ascii(text))
-    if not accented.true_count:
+    is_ascii = pc.string_is_ascii(text)
+    if not is_ascii.false_count:
         return text
+    accented = pc.invert(is_ascii)
     values = (unicodedata.normalize("NFC", value) for value in text.filter(accented).to_pylist())
     return pc.replace_with_mask(text, accented, pa.array(values, pa.string()))
 
@@ -66,7 +68,8 @@ def as_category(column: pa.Array) -> pa.Array:
     """Dictionary-encode any column as trimmed NFC text. A null becomes the empty string."""
     coded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     text = to_nfc(pa.concat_arrays([as_text(coded.dictionary), _BLANK]))
-    return pa.DictionaryArray.from_arrays(coded.indices.fill_null(len(text) - 1), text, safe=False)
+    indices = coded.indices.fill_null(len(text) - 1) if coded.null_count else coded.indices
+    return pa.DictionaryArray.from_arrays(indices, text, safe=False)
 
 
 def parse_distinct(column: pa.Array, parse: Callable[[str], float | None]) -> Parsed:

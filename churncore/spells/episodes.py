@@ -77,13 +77,13 @@ class Episodes(NamedTuple):
     standing: Ints
 
     @classmethod
-    def of_single_rows(cls, service: Service) -> "Episodes":
+    def of_single_rows(cls, service: Service) -> Episodes:
         """Take each row as a customer's whole spell."""
         never = np.full(len(service.start), np.nan)
         return cls(*service, never, never, np.zeros(len(never), np.int8))
 
     @classmethod
-    def marked(cls, marks: Mapping[str, np.ndarray], service: Service) -> "Episodes":
+    def marked(cls, marks: Mapping[str, np.ndarray], service: Service) -> Episodes:
         """Read the episodes that joining has left on some rows. Any other row stands alone."""
         alone = cls.of_single_rows(service)
         if not is_joined(marks):

@@ -65,7 +65,7 @@ class _Progress:
     features: tuple[str, ...] = ()
     """The names of the columns that snapshots add."""
 
-    def __add__(self, other: "_Progress") -> "_Progress":
+    def __add__(self, other: _Progress) -> _Progress:
         return _Progress(
             self.parts | other.parts,
             merged_shards(self.shards, other.shards),

@@ -33,7 +33,7 @@ class SpellCounts:
     """The number of returns after a gap of each length."""
     duplicates: int = 0
 
-    def __add__(self, other: "SpellCounts") -> "SpellCounts":
+    def __add__(self, other: SpellCounts) -> SpellCounts:
         return SpellCounts(**{name: own + vars(other)[name] for name, own in vars(self).items()})
 
     @property

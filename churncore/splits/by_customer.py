@@ -47,7 +47,7 @@ class SplitByCustomer(SplitPolicy):
         unseen |= tested & (observations.duration <= tenure_at_cut)
         start = self.schema.columns.outcome.date_columns[0]
         rejected.add(unseen, "outside its split's period", start)
-        if SPELL_DURATION in observations.batch.schema.names:
+        if SPELL_DURATION in observations.keys:
             spell = observations.followed_to_the_end()
             is_known = tested | (spell.duration <= tenure_at_cut)
             observations = observations.replaced(

@@ -16,6 +16,7 @@ A customer with a scheduled end within this time has given notice, and stays unt
 """
 NOTICE_BANDS = (0, 15, 30, 60, 90, 180, LONGEST_NOTICE)
 """The edges, in days from now, of the bands in which scheduled departures are counted."""
+_CUSTOMERS_AT_ONCE = 4096  # Few enough to stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,11 @@ class CauseShares:
     shares: Floats
     """Shape (causes, intervals, customers). They add up to 1 over the causes."""
 
-    def take(self, indices: Ints) -> "CauseShares":
+    def take(self, indices: Ints) -> CauseShares:
         """Return the shares of the customers at `indices`."""
         return CauseShares(self.intervals, self.shares.take(indices, axis=-1))
 
-    def where_known(self, causes: Floats) -> "CauseShares":
+    def where_known(self, causes: Floats) -> CauseShares:
         """Give everything to a customer's own cause, where its index is not NaN."""
         own = np.arange(len(self.shares))[:, None, None] == causes
         return CauseShares(self.intervals, np.where(np.isnan(causes), self.shares, own))
@@ -53,7 +54,7 @@ class Curves:
     @classmethod
     def on_grid(
         cls, intervals: Sequence[float], log_survival: Floats, shares: Floats | None = None
-    ) -> "Curves":
+    ) -> Curves:
         """Build curves from a model's predictions on its time grid.
 
         Past the last edge, the curves continue at the mean hazard rate of the grid's second half.
@@ -76,7 +77,7 @@ class Curves:
         return int(self.logs.shape[1])
 
     @classmethod
-    def joined(cls, pieces: Sequence["Curves"]) -> "Curves":
+    def joined(cls, pieces: Sequence[Curves]) -> Curves:
         """Put the customers of several batches, which share their knots, one after another."""
         shares = [piece.causes.shares for piece in pieces if piece.causes]
         causes = pieces[0].causes and replace(pieces[0].causes, shares=np.concatenate(shares, -1))
@@ -87,11 +88,11 @@ class Curves:
         """For curves from `on_grid`: log S at the grid's edges, shape (intervals, customers)."""
         return self.logs[1:-1]
 
-    def where(self, mask: Bools) -> "Curves":
+    def where(self, mask: Bools) -> Curves:
         """Return the curves of the customers where `mask` is true."""
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
-    def take(self, indices: Ints) -> "Curves":
+    def take(self, indices: Ints) -> Curves:
         """Return the curves of the customers at `indices`."""
         causes = self.causes and self.causes.take(indices)
         return Curves(self.knots, self.logs.take(indices, axis=1), causes)
@@ -99,9 +100,10 @@ class Curves:
     def log_survival(self, time: Floats | float) -> Floats:
         """Return each customer's log S(time). `time` is a scalar, or has the shape (customers,)."""
         # With so few knots, counting them is several times as quick as a binary search.
-        segment = np.less.outer(self.knots[1:-1], time).sum(axis=0, dtype=np.uint16).astype(int)
-        share = (time - self.knots[segment]) / np.diff(self.knots)[segment]
-        if np.ndim(time):
+        knots = self.knots
+        segment = np.less.outer(knots[1:-1], time).sum(axis=0, dtype=np.uint16).astype(int)
+        share = (time - knots[segment]) / (knots[1:] - knots[:-1])[segment]
+        if segment.ndim:
             flat = segment * len(self) + np.arange(len(self))
             before, after = self.logs.take(flat), self.logs.take(flat + len(self))
         else:
@@ -127,7 +129,7 @@ class RateFactors:
         """Return the factor that holds just after `time`."""
         return np.asarray(self.factors[bisect_right(self.starts, time) - 1])
 
-    def since(self, time: float) -> "RateFactors":
+    def since(self, time: float) -> RateFactors:
         """Return the same factors, with time counted from `time` ahead."""
         first = bisect_right(self.starts, time) - 1
         return RateFactors([max(s - time, 0) for s in self.starts[first:]], self.factors[first:])
@@ -159,7 +161,7 @@ class Remaining:
         scheduled_end: Floats | None = None,
         known_ahead: Sequence[float] = (),
         level: RateFactors | None = None,
-    ) -> "Remaining":
+    ) -> Remaining:
         """Condition each customer's curve on survival up to their tenure.
 
         Args:
@@ -172,7 +174,7 @@ class Remaining:
         """
         return cls(curves, tenure, curves.log_survival(tenure), scheduled_end, known_ahead, level)
 
-    def kept_through(self, time: float) -> "Remaining":
+    def kept_through(self, time: float) -> Remaining:
         """Return the curves from `time` ahead, for customers who stay until then without notice."""
         return Remaining.after(
             self.curves, self.tenure + time, level=self.level and self.level.since(time)
@@ -187,7 +189,7 @@ class Remaining:
         level = self.level or _UNCHANGED
         logs, at_lower = np.zeros(len(self.tenure)), self.log_now
         for lower, upper in pairwise([*sorted({*unscheduled.starts, *level.starts}), np.inf]):
-            if np.any(np.greater(horizon, lower)):
+            if np.count_nonzero(horizon > lower):
                 at_upper = self.curves.log_survival(self.tenure + np.minimum(horizon, upper))
                 logs += unscheduled.at(lower) * level.at(lower) * (at_upper - at_lower)
                 at_lower = at_upper
@@ -217,27 +219,39 @@ class Remaining:
         return np.where(end <= LONGEST_NOTICE, certain, self._area(until, discount))
 
     def _area(self, limit: Floats | float, discount: float) -> Floats:
-        """Integrate the discounted curve from now to `limit`, exactly, one segment at a time."""
-        knots, logs = self.curves.knots, self.curves.logs
-        tenure = self.tenure.astype(logs.dtype)
-        area, surviving = np.zeros_like(tenure), np.ones_like(tenure)
-        reached, level = np.zeros_like(tenure), self.level or _UNCHANGED
-        for start, end in pairwise([*level.starts, np.inf]):
-            if not np.any(np.greater(limit, start)):
-                break
-            stop = np.minimum(limit, end).astype(logs.dtype)
-            factor = level.at(start).astype(logs.dtype)
-            for segment, (lower, upper) in enumerate(pairwise(knots.tolist())):
-                ahead = np.inf if segment == len(knots) - 2 else upper - tenure
-                until = np.maximum(np.minimum(ahead, stop), reached)
-                span, reached = until - reached, until
-                fall = (logs[segment] - logs[segment + 1]) * (factor / (upper - lower))
-                # The floor keeps 0 / 0 away where the hazard is nil.
-                rate = np.maximum(fall, 1e-20) + discount
-                leaving = surviving * -np.expm1(-rate * span)
-                area += leaving / rate
-                surviving -= leaving
-        return area
+        """Integrate the discounted curve from now to `limit`, exactly."""
+        limits, level = np.broadcast_to(limit, len(self.tenure)), self.level or _UNCHANGED
+        areas = []
+        for first in range(0, max(len(limits), 1), _CUSTOMERS_AT_ONCE):
+            own = slice(first, first + _CUSTOMERS_AT_ONCE)
+            factors = level.factors if level.factors.ndim == 1 else level.factors[:, own]
+            curves = Curves(self.curves.knots, self.curves.logs[:, own])
+            bands = RateFactors(level.starts, factors)
+            areas.append(_area_under(curves, self.tenure[own], limits[own], bands, discount))
+        return np.concatenate(areas)
+
+
+def _area_under(
+    curves: Curves, tenure: Floats, limit: Floats, level: RateFactors, discount: float
+) -> Floats:
+    """Do `Remaining._area` for a few customers. Matrices have the shape (segments, customers)."""
+    kind = curves.logs.dtype
+    knots, limit = curves.knots.astype(kind)[:, None], limit.astype(kind)
+    rates = (curves.logs[:-1] - curves.logs[1:]) / (knots[1:] - knots[:-1])
+    ahead = knots - tenure.astype(kind)
+    ahead[0], ahead[-1] = 0, np.inf
+    area, surviving = np.zeros(len(tenure), kind), np.ones(len(tenure), kind)
+    for start, end in pairwise([*level.starts, np.inf]):
+        if not (limit > start).any():
+            break
+        edges = np.minimum(np.maximum(ahead, start), np.minimum(limit, end))
+        # The floor keeps 0 / 0 away where the hazard is nil.
+        rate = np.maximum(rates * level.at(start).astype(kind), 1e-20) + discount
+        hazards = -np.expm1(rate * (edges[:-1] - edges[1:]))
+        for staying, time in zip(1 - hazards, hazards / rate, strict=True):
+            area += surviving * time
+            surviving *= staying
+    return area
 
 
 def bucket_index(logs_at_edges: Sequence[Floats], threshold: float) -> Ints:

@@ -38,14 +38,14 @@ def concordance(
     """
     durations, events, entries = as_outcomes(duration, event, entry)
     ranks = np.unique(as_numbers(risk, "risk", len(durations)), return_inverse=True)[1]
-    left_at, left_ranks = durations[events], ranks[events]
 
     # Latest first, and at a tie the censored first: those who outlast a leaver are then a prefix.
-    order = np.lexsort((events, -durations))
-    keys = 2 * np.searchsorted(np.unique(-durations), -durations) + events
-    outlasting = np.searchsorted(keys[order], keys[events])
+    keys = 2 * np.unique(-durations, return_inverse=True)[1] + events
+    order, counts = np.argsort(keys), np.bincount(keys)
+    leavers = order[events[order]]
+    outlasting = (np.cumsum(counts) - counts)[keys[leavers]]
+    left_at, left_ranks = durations[leavers], ranks[leavers]
     pairs, score = outlasting.sum(), _rank_score(ranks[order], outlasting, left_ranks)
-
     if (late := np.flatnonzero(entries > 0)).size:
         order = late[np.argsort(-entries[late])]
         not_entered = np.searchsorted(-entries[order], -left_at, "right")
@@ -179,7 +179,7 @@ def _rank_score(ranks: Ints, prefixes: Ints, queries: Ints) -> float:
         zero = (ranks >> bit) & 1 == 0
         np.cumsum(zero, out=zeros_before[1:])
         high = (queries >> bit) & 1 == 1
-        at_first, at_last = zeros_before[first], zeros_before[last]
+        at_first, at_last = zeros_before.take(first), zeros_before.take(last)
         below += int(((at_last - at_first) * high).sum(dtype=np.int64))
         first = np.where(high, zeros_before[-1] + first - at_first, at_first)
         last = np.where(high, zeros_before[-1] + last - at_last, at_last)

@@ -29,7 +29,7 @@ class EncodedFeatures:
 
     def changed(
         self, manifest: Manifest, feature: Feature, change: Callable[[np.ndarray], Any]
-    ) -> "EncodedFeatures":
+    ) -> EncodedFeatures:
         """Return a copy in which one feature's column is replaced by `change(column)`."""
         field = "numbers" if feature.kind == "number" else "codes"
         matrix = getattr(self, field).copy()
@@ -37,18 +37,18 @@ class EncodedFeatures:
         matrix[:, index] = change(matrix[:, index])
         return replace(self, **{field: matrix})
 
-    def take(self, rows: Ints) -> "EncodedFeatures":
+    def take(self, rows: Ints) -> EncodedFeatures:
         """Return the customers at these indices."""
         return EncodedFeatures(self.numbers[rows], self.codes[rows])
 
-    def average(self, manifest: Manifest) -> "EncodedFeatures":
+    def average(self, manifest: Manifest) -> EncodedFeatures:
         """Return as many customers, each with the average value of every feature."""
         sizes = [len(manifest.statistics.categories[k]) for k in manifest.table.keys("category")]
         return EncodedFeatures(np.full_like(self.numbers, np.inf), np.full_like(self.codes, sizes))
 
     def with_values_of(
-        self, other: "EncodedFeatures", manifest: Manifest, features: Sequence[Feature]
-    ) -> "EncodedFeatures":
+        self, other: EncodedFeatures, manifest: Manifest, features: Sequence[Feature]
+    ) -> EncodedFeatures:
         """Return a copy in which some features have the values that they have in `other`."""
         keys = {feature.key for feature in features}
         numbers, codes = (

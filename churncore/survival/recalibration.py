@@ -68,7 +68,7 @@ def recalibration_for(rates: Floats, labels: Floats, customers: Ints) -> Recalib
     def fitted(terms: Floats) -> tuple[float, float]:
         def objective(point: Floats) -> tuple[float, Floats]:
             loss, slopes = losses(point[0], point[1], terms)
-            return loss.mean(), np.array([slopes.mean(), (slopes * terms[1]).mean()])
+            return float(loss.mean()), np.array([slopes.mean(), (slopes * terms[1]).mean()])
 
         found = minimize(objective, [0, 1], jac=True, bounds=[(-10, 10), _SLOPES], tol=1e-8).x
         return float(found[0]), float(found[1])

@@ -29,7 +29,7 @@ class Exposure:
     """The upper edges of the tenure bands."""
 
     @classmethod
-    def by_tenure(cls, sample: Observations) -> "Exposure":
+    def by_tenure(cls, sample: Observations) -> Exposure:
         """Build the exposure in bands cut at quantiles of leavers' and active rows' durations."""
         duration, event = sample.duration, sample.event
         levels = np.arange(1, _BANDS) / _BANDS
@@ -39,14 +39,14 @@ class Exposure:
         times = _times_in_bands(sample.entry, duration, edges)
         return cls(times, np.searchsorted(edges, duration), event, edges)
 
-    def during(self, since: Floats, until: Floats, churned: Bools) -> "Exposure":
+    def during(self, since: Floats, until: Floats, churned: Bools) -> Exposure:
         """Return the same rows and bands, at risk only between the tenures `since` and `until`.
 
         `churned` marks the rows that left during that period.
         """
         return replace(self, times=_times_in_bands(since, until, self.edges), churned=churned)
 
-    def take(self, rows: Bools) -> "Exposure":
+    def take(self, rows: Bools) -> Exposure:
         """Return the exposure of the rows where the mask `rows` is true."""
         return Exposure(self.times[rows], self.last_band[rows], self.churned[rows], self.edges)
 

@@ -39,13 +39,20 @@ class FeatureProblem:
     picks_leavers: bool = False
     """Whether they identify those who left, and not those who stayed."""
 
+    def warning(self, name: str) -> str:
+        """Tell the user what to check about a feature that is kept all the same."""
+        return (
+            f"{name!r} is used, but check it: {self.reason}. If it is filled in or changed after "
+            "the fact, the model will look better than it is. Then list it under `exclude`."
+        )
+
 
 def enough_rows(outcome: Bools, id_hashes: Floats) -> Bools:
     """Return a mask of the rows with the lowest id hashes, enough of them to screen features on.
 
     A few thousand leavers are enough, and a table may have very many columns to screen.
     """
-    share = max(_ENOUGH_ROWS / len(outcome), _ENOUGH_EVENTS / max(outcome.sum(), 1))
+    share = max(_ENOUGH_ROWS / len(outcome), _ENOUGH_EVENTS / max(float(outcome.sum()), 1))
     return np.asarray(id_hashes <= np.quantile(id_hashes, min(share, 1)))
 
 
@@ -134,7 +141,10 @@ class LeakageScreen:
                 )
                 who = f"{found:.0%} of those who {self._verbs[verb]}"
                 return FeatureProblem(
-                    f"its values pick out {who}, {ending}", certain, True, verb == "left"
+                    f"its values pick out {who}, {ending}, as if they were recorded afterwards",
+                    certain,
+                    True,
+                    verb == "left",
                 )
         return None
 
@@ -165,7 +175,9 @@ class LeakageScreen:
         leak, near_miss = self._correlations
         if strength <= near_miss:
             return None
-        reason = f"it follows {clock} (rank correlation {correlation:.2f})"
+        reason = (
+            f"it follows {clock} (rank correlation {correlation:.2f}), which hints at the outcome"
+        )
         return FeatureProblem(reason, strength > leak)
 
 

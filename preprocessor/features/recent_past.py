@@ -61,7 +61,7 @@ class RecentHistory:
     """The exposure split into calendar periods, the latest first. It is empty without dates."""
 
     @classmethod
-    def of_customers(cls, sample: Observations) -> "RecentHistory":
+    def of_customers(cls, sample: Observations) -> RecentHistory:
         """Build the history from a table with a row for each customer."""
         exposure = Exposure.by_tenure(sample)
         if np.isnan(sample.censor_time).any():
@@ -84,7 +84,7 @@ class RecentHistory:
     @classmethod
     def of_snapshots(
         cls, sample: Observations, keys: Mapping[str, str], window: float
-    ) -> "RecentHistory":
+    ) -> RecentHistory:
         """Build the history from a log's snapshots, banded by recency and number of purchases.
 
         Args:

@@ -63,7 +63,7 @@ def screen_features(
         if problem and _is_certain(problem) and not listed:
             left_out[name] = problem.reason
         elif problem:
-            warnings.append(f"{name!r} is used, but check it: {problem.reason}.")
+            warnings.append(problem.warning(name))
     kept = [feature for feature in schema.features if feature.name not in left_out]
     return schema.model_copy(update={"features": kept}), left_out, warnings
 

@@ -56,7 +56,7 @@ def find_spikes(
         if found[spike] >= _SHARE_OF_THOSE_AT_RISK * customers
     ]
     spikes += [spike for _, spike in sorted(qualifying, reverse=True)[:most_minor]]
-    return [(max(lower, 0), max(upper, step)) for lower, upper in spikes]
+    return [(max(lower, 0), max(upper, float(step))) for lower, upper in spikes]
 
 
 def _smeared(stays: Floats) -> Iterator[tuple[Spike, int]]:

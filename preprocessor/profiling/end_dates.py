@@ -51,7 +51,7 @@ def with_late_entry(schema: Schema, sample: Observations) -> tuple[Schema, list[
         return schema, []
     last_day = day_of(outcome.as_of) - outcome.days_unknown
     first_end = last_day - days_ago
-    first_start = date_of(last_day - sample.censor_time.max())
+    first_start = date_of(last_day - float(sample.censor_time.max()))
     note = (
         f"Starts go back to {first_start}, but ends only to {date_of(first_end)}, although later "
         "rates imply many before. The export seems to lack earlier leavers, so observed_from is "

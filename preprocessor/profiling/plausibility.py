@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from churncore.artifacts.manifest import Summary
+from churncore.artifacts.summary import Summary
 from churncore.errors import ChurncastError
 from churncore.outcomes.observations import cell_reader
 from churncore.outcomes.schema import Schema

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from churncore.errors import ChurncastError
+from churncore.io.tables.parts import Part
 from churncore.outcomes.schema import Feature, Schema, keyed_features
 from churncore.parsing.profile import TableProfile, with_formats
 from churncore.parsing.seen_ids import SeenIds
@@ -29,6 +30,8 @@ class Reading:
     notes: list[str]
     task: JoinTask | None
     """None if there are no rows to join."""
+    parts: list[Part]
+    """The table, divided for the next pass."""
 
 
 def decide_reading(scan: ScanResult, ids: SeenIds, job: PreprocessingJob) -> Reading:
@@ -51,7 +54,8 @@ def decide_reading(scan: ScanResult, ids: SeenIds, job: PreprocessingJob) -> Rea
     if schema.churn.joins_rows(profile.ids.has_repeated):
         compared = [f.name for f in features if not _is_row_id(f, scan.sample)]
         task = JoinTask(schema, profile.rows, labelled=True, names=job.names, compared=compared)
-    return Reading(ScanResult(profile, scan.sample), schema, unusable, id_notes + notes, task)
+    scan = ScanResult(profile, scan.sample)
+    return Reading(scan, schema, unusable, id_notes + notes, task, job.divided())
 
 
 def with_placeholder_ids(schema: Schema, profile: TableProfile) -> tuple[Schema, list[str]]:

@@ -20,12 +20,12 @@ class Sample:
     cutoff: float = 1.0
     """The highest id hash that a row may have and still be added to the sample."""
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: Sample) -> Sample:
         cutoff = min(self.cutoff, other.cutoff)
         both = Sample(self.pieces + other.below(cutoff).pieces, cutoff)
         return both.trimmed() if both._rows > 2 * both._limit else both
 
-    def below(self, cutoff: float) -> "Sample":
+    def below(self, cutoff: float) -> Sample:
         """Return the sample of the rows whose id hash is at most `cutoff`."""
         pieces = []
         for rows, id_hashes in self.pieces:
@@ -34,7 +34,7 @@ class Sample:
                 pieces.append((rows.take(kept), id_hashes[kept]))
         return Sample(tuple(pieces), min(cutoff, self.cutoff))
 
-    def trimmed(self) -> "Sample":
+    def trimmed(self) -> Sample:
         """Return the sample cut down to its size limit, with each file's batches joined."""
         kept = self
         if self._rows > self._limit:

@@ -16,10 +16,11 @@ from churncore.events.shards import ShardFiles
 from churncore.events.snapshots import OUTCOME
 from churncore.execution.parallel import ordered_map
 from churncore.io.tables.join import Lookup, joined
-from churncore.io.tables.parts import Part, Rows
+from churncore.io.tables.parts import Part, Rows, pieces_of
 from churncore.io.tables.reading import open_attributes, open_source
 from churncore.io.tables.spill import SpilledBatch
 from churncore.io.tables.where import filtered
+from churncore.outcomes.kinds import seams_of
 from churncore.outcomes.observations import text_ids
 from churncore.outcomes.schema import Schema
 from churncore.parsing.flags import refuse_inverted_event
@@ -76,7 +77,7 @@ class PreprocessingJob:
         columns: Columns,
         settings: Settings,
         attributes: Lookup | None = None,
-    ) -> "PreprocessingJob":
+    ) -> PreprocessingJob:
         """Build a job, checking the config's columns against the table's.
 
         Args:
@@ -131,17 +132,20 @@ class PreprocessingJob:
         return job
 
     @classmethod
-    def configured(cls, source: str, config: Config) -> "PreprocessingJob":
+    def configured(cls, source: str, config: Config) -> PreprocessingJob:
         """Build the job for a config. `source` is its `data.source`, or its query's result."""
         data, project = config.data, config.cloud.project
         attributes = open_attributes(data.customers, data.id, project)
         job = cls.of(open_source(source, project), data.columns, config, attributes)
+        if config.decision and seams_of(data.kind).feature_source.row_for_row:
+            for name in config.decision.columns:  # Better now than after the training.
+                job.first_part.require(name)
         job = job.with_events(
             {n: open_source(path, project) for n, path in data.event_sources.items()}
         )
         return replace(job, warm_start=model_at(config.warm_start)[1]) if config.warm_start else job
 
-    def with_events(self, events: dict[str, list[Part]]) -> "PreprocessingJob":
+    def with_events(self, events: dict[str, list[Part]]) -> PreprocessingJob:
         """Return the job with its tables of events, once their named columns are seen to exist."""
         for name, parts in events.items():
             settings = self.columns.events[name]
@@ -164,7 +168,7 @@ class PreprocessingJob:
 
     def divided(self) -> list[Part]:
         """Divide the table into the parts that workers read."""
-        return [piece for part in self.parts for piece in part.divided(self.names)]
+        return pieces_of(self.parts, self.names)
 
     def ids(self, rows: Rows) -> pa.Array:
         """Return each row's customer id as text, or its position if there is no id column."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from churncore.artifacts.feature_statistics import Statistics
-from churncore.artifacts.manifest import SPLITS, Shards, Summary
+from churncore.artifacts.summary import SPLITS, Shards, Summary
 from churncore.io.tables.parts import Rows
 from churncore.io.tables.spill import SpilledBatch
 from churncore.outcomes.observations import Observations, observe
@@ -45,7 +45,7 @@ class RecordCounts:
     people: Counter[str] = field(default_factory=Counter)
     """Sums of `customers`, `active`, `departures` and the `time` that they were followed for."""
 
-    def __add__(self, other: "RecordCounts") -> "RecordCounts":
+    def __add__(self, other: RecordCounts) -> RecordCounts:
         values = {
             key: self.values.get(key, []) + other.values.get(key, [])
             for key in self.values | other.values
@@ -165,6 +165,7 @@ def summarise(
         observed_from=getattr(outcome, "observed_from", None),
         intervals=plan.intervals,
         buckets=plan.buckets,
+        default_horizons=None if plan.default_horizons == plan.buckets else plan.default_horizons,
         features=[feature.name for feature in plan.schema.features],
         left_out=plan.left_out,
         routine=[name for name, why in plan.left_out.items() if isinstance(why, Routine)],

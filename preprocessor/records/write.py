@@ -6,8 +6,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from churncore.artifacts.manifest import CHURNED, SET_ASIDE, SUMMARY, as_json
+from churncore.artifacts.json_files import as_json
 from churncore.artifacts.records import SUFFIX
+from churncore.artifacts.summary import CHURNED, SET_ASIDE, SUMMARY
 from churncore.console import progress
 from churncore.errors import ChurncastError
 from churncore.execution.parallel import ordered_map

@@ -47,7 +47,7 @@ class Destination:
         project: str | None,
         overwrite: bool,
         append: bool = False,
-    ) -> "Destination":
+    ) -> Destination:
         """Build a destination, after checking before any work is done that it can be written.
 
         Raises:
@@ -81,7 +81,7 @@ class Destination:
             raise ChurncastError("Workers need a place for their pieces. Set beam.temp_location.")
         return cls(name, _staging_for_a_table(scratch), project, overwrite, append)
 
-    def with_new_staging(self) -> "Destination":
+    def with_new_staging(self) -> Destination:
         """Return a copy with a new staging folder, so that two runs share no piece or load job."""
         if is_bigquery(self.name):
             return replace(self, draft=_staging_for_a_table(posixpath.dirname(self.draft.target)))

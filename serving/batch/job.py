@@ -5,7 +5,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from churncore.artifacts.manifest import Manifest, Summary
+from churncore.artifacts.manifest import Manifest
+from churncore.artifacts.summary import Summary
 from churncore.config.request import Request
 from churncore.feature_sources.inputs import Input
 from churncore.io.tables.parts import Rows

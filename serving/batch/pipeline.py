@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
-from churncore.artifacts.manifest import as_json, read_manifest
+from churncore.artifacts.json_files import as_json
+from churncore.artifacts.manifest import read_manifest
 from churncore.artifacts.records import SUFFIX
 from churncore.artifacts.totals import customer_risks, totals_of
 from churncore.console import note, progress
@@ -15,7 +15,7 @@ from churncore.execution.parallel import ordered_map
 from churncore.feature_sources.inputs import Input, Source, input_names
 from churncore.io.atomic import AtomicWrite, atomic_write, write_atomically
 from churncore.io.tables.parts import Part, Rows
-from churncore.io.tables.reading import source_files
+from churncore.io.tables.reading import has_large_text, source_files
 from churncore.io.tables.spill import SpilledBatch, spill_batch
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID
@@ -33,8 +33,6 @@ from serving.predictions import (
     score_rows,
 )
 
-T = TypeVar("T")
-
 _FILES_IN_A_PART = 32
 
 
@@ -49,9 +47,12 @@ def predict(job: PredictionJob, runner: Runner) -> None:
     elif runner.is_template:
         _opened(job)  # A source that is not there is refused now, and not at the first launch.
     request, records = job.request, job.records
+    inputs = job.source, job.customers, *request.events.values()
     with atomic_write(job.destination.draft), runner.flow() as flow:
         if runner.is_template:
             job = flow.at_each_launch("Start", partial(_relaunched, job))
+        elif runner.is_remote and has_large_text(inputs):  # Then a worker opens them.
+            job = flow.at_each_launch("Start", partial(replace, job))
         if has_records:
             table, groups = None, flow.call("List the records", _record_groups, job)
             scoring_log = flow.gather("Score", _score_records, merge_scoring_logs, groups, job)
@@ -118,7 +119,7 @@ def _score_records(index: int, files: list[str], job: PredictionJob) -> ScoringL
     return _over_batches(predict_batch, read_records(files, schema))
 
 
-def _over_batches(
+def _over_batches[T](
     predict_batch: Callable[[int, T], ScoringLog], batches: Iterable[T]
 ) -> ScoringLog:
     """Call `predict_batch` on each numbered batch in parallel, and merge the scoring logs."""

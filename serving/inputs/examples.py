@@ -53,7 +53,7 @@ def parse_examples(examples: Sequence[bytes], fields: Mapping[str, Field]) -> di
         while len(rows := np.flatnonzero(places < ends)):
             while len(rows):
                 rows = _read_entry(data, rows, places, ends, fields, spans)
-    except (IndexError, UnicodeError):
+    except IndexError, UnicodeError:
         raise ValueError(_NOT_AN_EXAMPLE) from None
     if (places > ends).any():
         raise ValueError(_NOT_AN_EXAMPLE)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from churncore.config import DecimalMark
 from churncore.console import progress
 from churncore.execution.parallel import ordered_map
-from churncore.io.tables.parts import Part, Rows
+from churncore.io.tables.parts import Part, Rows, pieces_of
 from churncore.outcomes.observations import Observations, read_features, text_ids
 from churncore.outcomes.schema import ID, FeatureSet
 from churncore.parsing.cells import CellReader
@@ -35,7 +35,7 @@ def read_feature_rows(
         *filter(first.find, [id_name] if id_name else []),
         *(f.name for f in features.features),
     ]
-    pieces = [piece for part in parts for piece in part.divided(names)]
+    pieces = pieces_of(parts, names)
 
     def batches(columns: list[str]) -> Iterator[Rows]:
         return (rows for piece in pieces for rows in piece.read(columns))

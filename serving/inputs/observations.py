@@ -1,7 +1,6 @@
 """Reading a model's input as observations, in this process and without TensorFlow."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -12,10 +11,8 @@ from churncore.io.tables.parts import Rows
 from churncore.outcomes.observations import Observations, concatenate, observe, text_ids
 from churncore.parsing.rejected_rows import RejectedRows, RejectionCounts
 
-R = TypeVar("R")
 
-
-def over_rows(
+def over_rows[R](
     table: Input, function: Callable[[Rows], R], names: Sequence[str] = ()
 ) -> Iterator[R]:
     """Apply a function to each batch of an input, in parallel and with a progress bar.
@@ -68,7 +65,7 @@ def report_rejections(dropped: RejectionCounts, rows: int, file: str) -> None:
     """Tell the user of any rejected rows, and raise `ChurncastError` if all `rows` are."""
     dropped.refuse_if_all(rows, file)
     if dropped.counts:
-        note(f"Rows that cannot be used: {dropped}.")
+        note(f"Some rows cannot be used, and are in none of the figures ({dropped}).")
 
 
 def joined_batches(

@@ -7,12 +7,12 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
-from churncore.artifacts.manifest import SplitName, Summary
 from churncore.artifacts.records import (
     crcs_of,
     masked,
     observation_fields,
 )
+from churncore.artifacts.summary import SplitName, Summary
 from churncore.errors import ChurncastError
 from churncore.execution.parallel import ordered_map
 from churncore.io import storage

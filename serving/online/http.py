@@ -63,6 +63,8 @@ def build_app(predictor: Predictor) -> FastAPI:
     definitions = schema.pop("$defs")
     body = {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
     for path in {"/predict", os.environ.get("AIP_PREDICT_ROUTE", "/predict")}:
+        # The first route answers, since FastAPI's own costs a tenth more. The second documents it.
+        app.add_route(path, predict, ["POST"])
         app.post(path, openapi_extra=body)(predict)
     for path in {"/health", os.environ.get("AIP_HEALTH_ROUTE", "/health")}:
         app.get(path)(health)

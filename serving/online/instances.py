@@ -314,7 +314,7 @@ def _decoded(instances: list[dict[str, str]]) -> list[bytes]:
     for index, instance in enumerate(instances):
         try:
             records.append(base64.b64decode(instance["b64"], validate=True))
-        except (binascii.Error, ValueError):
+        except binascii.Error, ValueError:
             raise ChurncastError(f"instances[{index}].b64 is not base64.") from None
     return records
 

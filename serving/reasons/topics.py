@@ -131,4 +131,4 @@ def _in_words(words: _Words, shown: list[Feature | None], customers: Observation
     """Write a sentence for each customer. A feature that the model lacks counts as unknown."""
     unknown = [float("nan")] * len(customers)
     columns = [customers.column(f.key).tolist() if f else unknown for f in shown]
-    return pa.array(map(words, *columns), pa.string())
+    return pa.array(map(words, *columns, strict=True), pa.string())

@@ -13,7 +13,7 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from churncast.jobs.predict import predict as predict_job
 from churncast.jobs.preprocess import preprocess as preprocess_job
-from churncore.artifacts.manifest import read_summary
+from churncore.artifacts.summary import read_summary
 from churncore.config.loading import load_config
 from churncore.config.request import Request
 from churncore.io.tables import bigquery

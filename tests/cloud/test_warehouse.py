@@ -192,3 +192,32 @@ def test_missing_credentials_and_denied_permission(config_for, monkeypatch, vari
         with pytest.raises(ChurncastError, match="Access Denied"):
             preprocess_job(config_for(source, TIMES))
         server.shutdown()
+
+
+def test_each_pass_has_a_session_of_its_own_as_of_one_moment(customers, config_for, monkeypatch):
+    reader, sessions, read = bigquery._reader(), [], []
+
+    class Watched:
+        def create_read_session(self, **request):
+            sessions.append(request["read_session"].table_modifiers.snapshot_time)
+            return reader.create_read_session(**request)
+
+        def read_rows(self, name):
+            read.append(name)
+            return reader.read_rows(name)
+
+    monkeypatch.setattr(bigquery, "_reader", Watched)
+    data = {"id": "customer_id", "subscriptions": DATES}
+    assert preprocess_job(config_for(customers, data)).rows == 6000
+    assert len(read) == len(set(read)) == len(sessions) == 2
+    assert sessions[0] == sessions[1] is not None
+
+
+def test_a_range_column_is_left_out_like_other_nested_ones(customers, monkeypatch):
+    client = bigquery._client(None)
+    table = client.get_table(customers.removeprefix("bq://"))
+    term = bigquery.bigquery.SchemaField("term", "RANGE", range_element_type="DATE")
+    table.schema = [*table.schema, term]  # The stand-in cannot store one.
+    monkeypatch.setattr(type(client), "get_table", lambda *_: table)
+    (part,) = bigquery.table_parts(customers, None)
+    assert [name for name in part.schema.names if part.is_nested(name)] == ["term"]

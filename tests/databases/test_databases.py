@@ -14,9 +14,10 @@ from churncast.jobs.score import score
 from churncast.scaffold.config import starter_config
 from churncore.config import Data
 from churncore.config.loading import load_config
-from churncore.config.locations import database_table
+from churncore.config.locations import database_table, location_of
 from churncore.config.request import Request
 from churncore.errors import ChurncastError, without_passwords
+from churncore.io.databases import reading
 from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.databases.writing import write_rows
 from churncore.io.tables.parts import whole_table
@@ -277,3 +278,20 @@ def test_a_folder_named_like_a_database_is_a_folder(tmp_path):
     (tmp_path / "shop.db").mkdir()
     (tmp_path / "shop.db/a.csv").write_text("id\n7\n")
     assert cells(f"{tmp_path}/shop.db") == {"id": ["7"]}
+
+
+def test_losing_the_server_during_a_read_gives_one_message(postgres, monkeypatch):
+    query = "SELECT n, repeat('x', 100) AS text FROM generate_series(1, 3000000) AS n"
+    location, spill = location_of(postgres.url, None, query, {}), reading.spill_batch
+
+    def spill_and_kill(*arguments):
+        if arguments[-1] == 0:
+            postgres.kill()
+        return spill(*arguments)
+
+    monkeypatch.setattr(reading, "spill_batch", spill_and_kill)
+    try:
+        with pytest.raises(ChurncastError, match=r"#query: .*(connection|server)"):
+            cells(location)
+    finally:
+        postgres.start()

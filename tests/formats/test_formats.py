@@ -11,7 +11,8 @@ from churncast.jobs.evaluate import evaluate as evaluate_job
 from churncast.jobs.predict import predict as predict_job
 from churncast.jobs.train import train as train_job
 from churncast.monitoring.monitor import monitor
-from churncore.artifacts.manifest import MODEL_FORMAT, RECORDS_FORMAT, read_summary
+from churncore.artifacts.manifest import MODEL_FORMAT
+from churncore.artifacts.summary import RECORDS_FORMAT, read_summary
 from churncore.config.loading import load_config
 from churncore.config.request import Request
 from serving.inputs.record_files import read_records
@@ -29,9 +30,11 @@ churncast.promotions.load("2").predict(pandas.read_csv("2/offers.csv"))
 
 def assert_predicts_as_before(folder, model, source, expected):
     predict_job(str(folder / model), str(folder / source), str(folder / "p.csv"), Request())
-    pd.testing.assert_frame_equal(
-        pd.read_csv(folder / "p.csv"), pd.read_csv(folder / expected), atol=1e-4
-    )
+    found, stored = pd.read_csv(folder / "p.csv"), pd.read_csv(folder / expected)
+    # A note's wording may change, but not who gets one, nor the horizon or date that it names.
+    for frame in (found, stored):
+        frame["note"] = frame["note"].astype("string").str.replace(r"\D", "", regex=True)
+    pd.testing.assert_frame_equal(found, stored, atol=1e-4)
 
 
 @pytest.mark.parametrize("version", range(1, 1 + max(MODEL_FORMAT, RECORDS_FORMAT)))

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 
 from churncast.jobs.preprocess import preprocess as preprocess_job
-from churncore.artifacts.manifest import SPLITS
+from churncore.artifacts.summary import SPLITS
 from churncore.errors import ChurncastError
 from churncore.splits.id_hashing import hash_ids
 

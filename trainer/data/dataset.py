@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from churncore.arrays import Floats
-from churncore.artifacts.manifest import Manifest, SplitName, Summary, damaged_records_error
+from churncore.artifacts.manifest import Manifest
 from churncore.artifacts.records import (
     OUTCOME_FIELDS,
     Field,
@@ -16,6 +16,7 @@ from churncore.artifacts.records import (
     feature_fields,
     parsing_spec,
 )
+from churncore.artifacts.summary import SplitName, Summary, damaged_records_error
 from churncore.console import progress
 from churncore.execution.parallel import ordered_map
 from churncore.io import storage

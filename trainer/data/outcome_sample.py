@@ -25,7 +25,7 @@ class OutcomeSample(NamedTuple):
     outcomes: Floats
     """The columns of `OUTCOME_KEYS`, shape (rows, 4)."""
 
-    def thinned(self, rows: int) -> "OutcomeSample":
+    def thinned(self, rows: int) -> OutcomeSample:
         """Return this batch's part of the sample, given the rows in all batches together."""
         features = max(self.numbers.shape[1] + self.codes.shape[1], 1)
         share = np.clip(_CELLS // features, _FEWEST_ROWS, _MOST_ROWS) / max(rows, 1)
@@ -34,7 +34,7 @@ class OutcomeSample(NamedTuple):
         return OutcomeSample._make(array[kept] for array in self)
 
     @classmethod
-    def joined(cls, pieces: Sequence["OutcomeSample"]) -> "OutcomeSample":
+    def joined(cls, pieces: Sequence[OutcomeSample]) -> OutcomeSample:
         """Join one or more samples, in an order that does not depend on that of their rows."""
         arrays = [np.concatenate(parts) for parts in zip(*pieces, strict=True)]
         order = np.argsort(arrays[0])

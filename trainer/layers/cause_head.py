@@ -21,7 +21,9 @@ class CauseHead(keras.layers.Layer):
 
     It takes float32 of shape (batch, members, units), and gives (batch, members, causes,
     intervals). A second argument, `linear`, of shape (batch, members, causes), adds to every
-    interval, for a path around the hidden layers.
+    interval, for a path around the hidden layers. A third, `only`, of shape (batch, intervals),
+    marks one interval for each row with a 1. The result then has just that one, which is all that
+    a loss needs.
 
     Args:
         shares: Everyone's share of each cause in each interval at the start, as a list by cause.
@@ -43,15 +45,23 @@ class CauseHead(keras.layers.Layer):
         self.kernel = add_normal_weight(self, "kernel", (members, self.causes * _COSINES, units))
         self.baseline = add_normal_weight(self, "baseline", (members, *self._shares.shape, 1))
 
-    def call(self, hidden: tf.Tensor, linear: tf.Tensor | None = None) -> tf.Tensor:
+    def call(
+        self, hidden: tf.Tensor, linear: tf.Tensor | None = None, only: tf.Tensor | None = None
+    ) -> tf.Tensor:
         members, orders = self.kernel.shape[0], np.arange(_COSINES)
         middles = (np.arange(self.intervals)[:, None] + 0.5) / self.intervals
         cosines = (np.cos(np.pi * orders * middles) / (1 + orders)).astype(np.float32)
-        cosines = np.broadcast_to(cosines, (members, self.causes, *cosines.shape))
         terms = self.kernel.value @ batch_last(hidden)
         terms = tf.reshape(terms, [members, self.causes, _COSINES, tf.shape(hidden)[0]])
         start = self.baseline.value + np.log(self._shares[..., None]).astype(np.float32)
-        logits = start + tf.matmul(cosines, terms)
+        if only is None:
+            cosines = np.broadcast_to(cosines, (members, self.causes, *cosines.shape))
+            logits = start + tf.matmul(cosines, terms)
+        else:
+            only = batch_last(only)
+            start = tf.reshape(start, [-1, self.intervals]) @ only
+            logits = tf.reshape(start, [members, self.causes, 1, -1])
+            logits += tf.reduce_sum(tf.matmul(cosines.T, only) * terms, axis=2, keepdims=True)
         return batch_first(logits if linear is None else logits + batch_last(linear)[:, :, None])
 
     def compute_output_shape(self, hidden_shape: Shape) -> Shape:

@@ -38,7 +38,7 @@ class Checkpoint:
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as saved:
                 state = {name: saved[name] for name in saved.files}
-        except (BadZipFile, ValueError, EOFError):
+        except BadZipFile, ValueError, EOFError:
             note(f"{self._path} is damaged, so training starts anew.")
             return
         if state.pop("identity", None) == self._identity:

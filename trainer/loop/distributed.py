@@ -27,7 +27,7 @@ class Cluster:
     _strategy: Any = None
 
     @classmethod
-    def from_environment(cls) -> "Cluster":
+    def from_environment(cls) -> Cluster:
         """Join the cluster, if there is one. Call it before any other use of TensorFlow."""
         cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
         chiefs, workers = (len(cluster.get(kind, ())) for kind in ("chief", "worker"))

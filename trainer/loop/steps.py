@@ -17,7 +17,7 @@ from trainer.data.dataset import Dataset, unpacked
 from trainer.data.shuffle import LONGEST_RUN, Chunk, Tensors
 from trainer.defaults import Hyperparameters
 from trainer.layers.hazard_head import logit_of_rate
-from trainer.layers.layout import batch_last
+from trainer.layers.layout import batch_first, batch_last
 from trainer.models.curves import cause_shares, log_survival, rates
 from trainer.models.hazard import HazardModel
 from trainer.models.loss import cause_loss, hazard_loss
@@ -91,7 +91,7 @@ class Steps:
         ]
 
         self._optimizers = [keras.optimizers.Adam(hyperparameters.learning_rate) for _ in networks]
-        self._replicas = list(map(self._replica, networks, self._optimizers))
+        self._replicas = list(map(self._replica, networks, self._optimizers, strict=True))
         self._score = traced(self._loop(self._loss, ()), compiled=True)
 
     @property
@@ -244,10 +244,12 @@ class Steps:
         masks = [tf.where(held[:, None], 1.0, tf.gather(mask, turn)) for mask in all_masks]
         sides = tf.cast(tf.stack([~held, held]), tf.float32)
         with tf.GradientTape() as tape:
-            logits, of_causes = network.all_logits(batch.numbers, batch.codes, masks)
             survived, failed = self._labels(batch)
+            leaving = batch_first(tf.sign(failed))
+            logits, of_causes = network.all_logits(batch.numbers, batch.codes, masks, leaving)
             losses = hazard_loss(survived, failed, batch_last(logits))
             if of_causes is not None:
+                failed = tf.reduce_sum(failed, axis=0, keepdims=True)
                 losses += cause_loss(failed, batch.causes, batch_last(of_causes))
         values, penalties = [weight.value for weight in weights], network.penalties(self._l2)
         gradients = tape.gradient(losses, values, output_gradients=sides[0] / self._batch)

@@ -141,7 +141,11 @@ class HazardModel(keras.Model):
         return self.all_logits(numbers, codes)[0]
 
     def all_logits(
-        self, numbers: tf.Tensor, codes: tf.Tensor, masks: Sequence[tf.Tensor] = ()
+        self,
+        numbers: tf.Tensor,
+        codes: tf.Tensor,
+        masks: Sequence[tf.Tensor] = (),
+        leaving: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor | None]:
         """Compute the logits of the hazard, and those of the causes' shares.
 
@@ -149,6 +153,7 @@ class HazardModel(keras.Model):
             numbers: Float32, shape (batch, numbers).
             codes: Int32, shape (batch, categories).
             masks: For dropout: what each hidden layer is multiplied by, (members, units, batch).
+            leaving: To get the causes' logits for one interval alone: `CauseHead`'s `only`.
 
         Returns:
             The hazard's, shape (batch, members, intervals), and the causes', shape (batch, members,
@@ -176,7 +181,7 @@ class HazardModel(keras.Model):
             places = [self.coding.number_keys.index(key) for key, _ in self._renewals]
             effect = self.renewal_effect.call(hidden, tf.gather(numbers, places, axis=1))
             logits = batch_first(batch_last(logits) + batch_last(effect))
-        return logits, self.cause_head.call(hidden, of_causes) if self.cause_head else None
+        return logits, self.cause_head.call(hidden, of_causes, leaving) if self.cause_head else None
 
     def survival(self, features: Mapping[str, Any]) -> tf.Tensor:
         """The members' mean survival at the upper edge of each interval, (batch, intervals)."""

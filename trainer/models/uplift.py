@@ -107,7 +107,7 @@ class _Trainer:
         self._coded = self.coding.call(as_tensors(rows, feature_fields(features)))
         # A stream of its own, since a made-up table's columns may come from NumPy with this seed.
         random = np.random.default_rng([seed, _FOLDS])
-        fold_of_customer = random.integers(_FOLDS, size=customers.max() + 1)
+        fold_of_customer = random.integers(_FOLDS, size=int(customers.max()) + 1)
         self._lots = random.random(len(customers))
         self.folds = fold_of_customer[customers]
 

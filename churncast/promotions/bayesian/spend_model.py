@@ -48,7 +48,7 @@ class SpendHistories(NamedTuple):
     @classmethod
     def of(
         cls, customers: Ints, period: Ints, spend: Floats, discount: Floats, timed: bool
-    ) -> "SpendHistories":
+    ) -> SpendHistories:
         """Summarise an experiment's rows for the model.
 
         Args:
@@ -93,7 +93,7 @@ class SpendHistories(NamedTuple):
         scalars = {name: np.array(value) for name, value in values.items()}
         return scalars | {name: np.zeros(shape) for name, shape in shapes.items()}
 
-    def of_customers(self, picked: Ints) -> "SpendHistories":
+    def of_customers(self, picked: Ints) -> SpendHistories:
         """The histories of the customers with these sorted numbers, renumbered from 0."""
         rows = np.isin(self.customers, picked)
         return self._replace(

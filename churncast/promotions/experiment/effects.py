@@ -51,10 +51,10 @@ class Linear:
     value: float
     influence: Floats
 
-    def __sub__(self, other: "Linear") -> "Linear":
+    def __sub__(self, other: Linear) -> Linear:
         return Linear(self.value - other.value, self.influence - other.influence)
 
-    def __truediv__(self, other: "Linear") -> "Linear":
+    def __truediv__(self, other: Linear) -> Linear:
         value = float(ratio(self.value, other.value))
         return Linear(value, ratio(self.influence - value * other.influence, other.value))
 

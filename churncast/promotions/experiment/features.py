@@ -80,8 +80,8 @@ def read_features(
 def _balance(
     experiment: Experiment, rows: Observations, fitted: FittedFeatures
 ) -> dict[str, Balance]:
-    # A customer's later rows would repeat their features, and make chance look like a pattern.
     """Test each feature, and the period, at a 1% chance of any false alarm (Bonferroni)."""
+    # A customer's later rows would repeat their features, and make chance look like a pattern.
     first = np.zeros(len(rows), bool)
     first[np.unique(experiment.customers, return_index=True)[1]] = True
     numbers = range(len(experiment.arms))

@@ -19,7 +19,7 @@ from churncore.parsing.dates import date_format_of, parse_dates, without_time
 from churncore.parsing.flags import NO, YES, parse_left, refuse_inverted_event
 from churncore.parsing.ids import id_text
 from churncore.parsing.numbers import parse_numbers
-from churncore.parsing.profile import decimal_marks, profile_rows
+from churncore.parsing.profile import number_reader
 from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import as_text
 
@@ -61,7 +61,7 @@ class Experiment:
     features: MemoryPart
     """The unparsed columns that may be used as features."""
 
-    def where(self, rows: Bools) -> "Experiment":
+    def where(self, rows: Bools) -> Experiment:
         """The rows for which the mask is true. Customers and arms keep their numbers."""
         retention = self.followed
         return replace(
@@ -74,7 +74,7 @@ class Experiment:
             features=replace(self.features, table=self.features.table.filter(rows)),
         )
 
-    def against_control(self, arm: int) -> "Experiment":
+    def against_control(self, arm: int) -> Experiment:
         """The rows of one arm and of the control arm."""
         return self.where((self.arm == arm) | (self.arm == 0))
 
@@ -105,12 +105,8 @@ def read_experiment(parts: list[Part], settings: Promotions) -> Experiment:
     free = [name for name in part.schema.names if name not in taken and not part.is_nested(name)]
     names = free if settings.features is None else settings.features
     cells = whole_table(parts, list(dict.fromkeys([*roles, *names])))
-    rows = Rows(cells, part.file, np.arange(len(cells)))
-    rejected = RejectedRows(rows)
-
-    numbers = [measures[0], *costs]
-    profile = profile_rows(rows, None, numbers)
-    reader = CellReader(rejected, decimal_marks(profile, numbers, part, settings.decimal, {}))
+    reader = number_reader(cells, [measures[0], *costs], part, settings.decimal)
+    rejected, rows = reader.rejected, reader.rejected.rows
     values = [_measure(name, reader, rejected) for name in measures]
     cost = reader.product(settings.discount or [0])
     if len(costs) == len(settings.discount or ()) == 1:

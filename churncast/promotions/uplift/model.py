@@ -10,7 +10,8 @@ from pydantic import model_validator
 
 from churncore.arrays import Floats
 from churncore.artifacts.feature_statistics import FittedFeatures
-from churncore.artifacts.manifest import MODEL_FORMAT, as_json, read_stored, result_folder
+from churncore.artifacts.json_files import as_json, read_stored, result_folder
+from churncore.artifacts.manifest import MODEL_FORMAT
 from churncore.artifacts.model_folder import saved_checksum, write_folder
 from churncore.config.loading import validated
 from churncore.config.request import Request

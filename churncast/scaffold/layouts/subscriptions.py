@@ -11,6 +11,7 @@ from churncast.scaffold.grace import propose_grace
 from churncast.scaffold.guesses import Guess, Guesses, Layout, Proposal
 from churncast.scaffold.sample import NEARLY_ALL, Column, TableSample, names_of, share
 from churncast.scaffold.sequences import gaps_after_ends, renewal_share
+from churncore.arrays import Bools
 from churncore.parsing.dates import date_of
 from churncore.parsing.flags import NO, STAYING_NAMES, is_set
 
@@ -210,10 +211,14 @@ def _ends_service_after(click: Column, end: Column) -> bool:
     return is_open_for_others or 0 <= float(np.median(notice)) <= _USUAL_NOTICE
 
 
+def _is_past(start: Column, end: Column) -> Bools:
+    """Return a mask of the ends that lie before the latest starts, and so before the export."""
+    return np.asarray(end.days < np.nanquantile(start.days, 0.999) - 1)
+
+
 def _fits(flag: Flag, start: Column, end: Column) -> bool:
     """Whether nearly all who are marked as gone have an end, and the others none in the past."""
-    is_past = end.days < np.nanquantile(start.days, 0.999) - 1
-    contradicted = np.where(flag.left, ~end.has_date, is_past & flag.column.filled)
+    contradicted = np.where(flag.left, ~end.has_date, _is_past(start, end) & flag.column.filled)
     return share(contradicted) <= _FEW_CONTRADICTIONS
 
 
@@ -244,7 +249,7 @@ def _active_flag(
 def _contradicts(status: Flag, start: Column, end: Column) -> bool:
     """Whether many who are marked as gone have no end, or many who are called active a past one."""
     in_force = [value for value in status.column.states if re.fullmatch(_IN_FORCE, value, re.I)]
-    is_past = end.days < np.nanquantile(start.days, 0.999) - 1
+    is_past = _is_past(start, end)
     contradicted = (status.left & ~end.has_date) | (status.column.holds(in_force) & is_past)
     return share(contradicted) > _FEW_CONTRADICTIONS
 

@@ -30,7 +30,7 @@ _SQL_TYPES = {bool: "BOOL", int: "INT64", float: "FLOAT64", date: "DATE", str: "
 
 @dataclass(frozen=True)
 class Stream(Part):
-    """One stream of a read session. Every pass over it sees the same snapshot of the table."""
+    """One stream of a read session, which BigQuery ends after six hours."""
 
     name: str
 
@@ -55,10 +55,12 @@ class BigQueryTable(Part):
     Attributes:
         project: The project that is billed for reading.
         rows: The table's number of rows, which sets how many streams are asked for.
+        moment: The time as of which every read session sees the table.
     """
 
     project: str
     rows: int
+    moment: datetime
 
     def divided(self, names: Sequence[str]) -> list[Part]:
         """Open a read session of only these columns, and return its streams.
@@ -70,6 +72,7 @@ class BigQueryTable(Part):
         session = bigquery_storage_v1.types.ReadSession(
             table=table.to_bqstorage(),
             data_format=bigquery_storage_v1.types.DataFormat.ARROW,
+            table_modifiers={"snapshot_time": self.moment},
             read_options={"selected_fields": list(dict.fromkeys(wanted)) or self.schema.names[:1]},
         )
         with explained(self.file):
@@ -104,13 +107,16 @@ def table_parts(uri: str, project: str | None) -> list[Part]:
         raise ChurncastError(
             f"{uri} is a {table.table_type.lower()}. Select from it in data.query."
         )
+    # This machine's clock may be behind the table's last change.
+    now = datetime.now(UTC)
+    moment = max(now, table.modified or now)
     nested = {
         f.name for f in table.schema if f.mode == "REPEATED" or f.fields or f.field_type == "RANGE"
     }
     schema = pa.schema(
         (f.name, pa.list_(pa.null()) if f.name in nested else pa.null()) for f in table.schema
     )
-    return [BigQueryTable(uri, schema, client.project, table.num_rows or 0)]
+    return [BigQueryTable(uri, schema, client.project, table.num_rows or 0, moment)]
 
 
 def run_query(

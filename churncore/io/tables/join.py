@@ -1,33 +1,40 @@
 """Left-joining a table of customer attributes to the main table, by customer id."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from churncore.arrays import Floats
 from churncore.errors import ChurncastError, shortened
-from churncore.io.tables.parts import Part, Rows, whole_table
+from churncore.io.tables.parts import Part, Rows, concatenate_cells
 from churncore.parsing.ids import id_text
 from churncore.parsing.text import as_text
 from churncore.splits.id_hashing import hash_ids
 
 _MOST_IDS_UNMATCHED_BY_CHANCE = 20
+_MOST_ROWS_HELD = 2_000_000
+_Sorted = tuple[pa.RecordBatch, pa.Array, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Lookup:
     """A table of attributes with one row for each customer, loaded into memory on first use.
 
+    Of a very large one, a worker keeps only the rows of its own customers. See `of_customers`.
+
     Attributes:
         parts: The table's parts.
         id: The name of its id column.
+        wanted: If set, the sorted id hashes of the only customers whose rows are loaded.
     """
 
     parts: list[Part]
     id: str
+    wanted: Floats | None = field(default=None, compare=False)
 
     def __reduce__(self) -> tuple[type, tuple[list[Part], str]]:
         """Pickle without the loaded rows, since each worker reads the table itself."""
@@ -40,9 +47,16 @@ class Lookup:
         id_name = part.require(self.id)
         return [name for name in part.schema.names if name != id_name and not part.is_nested(name)]
 
+    def of_customers(self, ids: Iterable[pa.Array]) -> Lookup:
+        """Return a lookup that can find these ids, which are read only if the table is large."""
+        if self._loaded is not None:
+            return self
+        hashes = [np.unique(hash_ids(id_text(batch), 0)) for batch in ids]
+        return replace(self, wanted=np.unique(np.concatenate([[np.inf], *hashes])))
+
     def rows_of(self, ids: pa.Array) -> pa.RecordBatch:
         """Return the attributes of each id, in order. An unknown id gets a row of nulls."""
-        cells, keys, hashes = self._sorted
+        cells, keys, hashes = self._sorted_for(ids)
         wanted = id_text(ids)
         places = np.searchsorted(hashes[:-1], hash_ids(wanted, 0))
         return cells.take(
@@ -57,7 +71,7 @@ class Lookup:
                 tables write their ids differently.
         """
         ids = pc.unique(id_text(ids))
-        keys = self._sorted[1]
+        keys = self._sorted_for(ids)[1]
         missing = len(ids) - pc.is_in(ids, keys).true_count
         if missing >= len(ids) > _MOST_IDS_UNMATCHED_BY_CHANCE:
             raise ChurncastError(
@@ -66,13 +80,34 @@ class Lookup:
             )
         return int(missing)
 
+    def _sorted_for(self, ids: pa.Array) -> _Sorted:
+        loaded = self.of_customers([ids])._loaded
+        assert loaded is not None
+        return loaded
+
     @cached_property
-    def _sorted(self) -> tuple[pa.RecordBatch, pa.Array, np.ndarray]:
-        """The rows, their ids as text and their id hashes, all sorted by hash for searching.
+    def _loaded(self) -> _Sorted | None:
+        """The result of `_sorted` for the wanted rows, or None if all are, and are too many."""
+        names, batches, count = [self.id, *self.names], [], 0
+        for rows in (rows for part in self.parts for rows in part.read(names)):
+            cells, count = rows.cells, count + len(rows)
+            if self.wanted is None and count > _MOST_ROWS_HELD:
+                return None
+            if self.wanted is not None:
+                hashes = hash_ids(id_text(cells[self.id]), 0)
+                is_wanted = self.wanted[np.searchsorted(self.wanted, hashes)] == hashes
+                is_wanted[0] = True  # Messages show an id, even if none matches.
+                cells = cells.filter(is_wanted)
+            batches.append(cells)
+        if not batches:
+            raise ChurncastError(f"{self.parts[0].file} has a header but no rows.")
+        return self._sorted(concatenate_cells(batches))
+
+    def _sorted(self, cells: pa.RecordBatch) -> _Sorted:
+        """Return the rows, their ids as text and their id hashes, sorted by hash for searching.
 
         Rows with no id are dropped. Two rows for one id are refused if they differ.
         """
-        cells = whole_table(self.parts, [self.id, *self.names])
         keys = id_text(cells[self.id])
         hashes = hash_ids(keys, 0)
         order = np.argsort(hashes)
@@ -108,9 +143,11 @@ class Joined(Part):
         inner_columns = [name for name in columns if name in self.inner.schema.names]
         added = [name for name in columns if name not in inner_columns]
         id_name = self.inner.require(self.attributes.id)
+        ids = (rows.cells[id_name] for rows in self.inner.read([id_name]))
+        attributes = self.attributes.of_customers(ids) if added else self.attributes
         for rows in self.inner.read([id_name, *inner_columns]):
             cells = rows.cells
-            found = self.attributes.rows_of(cells[id_name]) if added else cells
+            found = attributes.rows_of(cells[id_name]) if added else cells
             for name in added:
                 cells = cells.append_column(name, found[name])
             yield replace(rows, cells=cells)
@@ -124,7 +161,7 @@ def joined(parts: list[Part], attributes: Lookup | None) -> list[Part]:
     return [
         Joined(
             part.file,
-            pa.schema([*part.schema, *(field for field in fields if not part.find(field.name))]),
+            pa.schema([*part.schema, *(one for one in fields if not part.find(one.name))]),
             part,
             attributes,
         )

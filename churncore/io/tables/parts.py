@@ -42,7 +42,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def take(self, indices: Ints) -> "Rows":
+    def take(self, indices: Ints) -> Rows:
         """Return the rows at these indices of the batch."""
         return replace(
             self,
@@ -52,12 +52,12 @@ class Rows:
             marks={name: values[indices] for name, values in self.marks.items()},
         )
 
-    def kept(self) -> "Rows":
+    def kept(self) -> Rows:
         """Return the rows that `data.where` does not leave out."""
         return self.take(np.flatnonzero(~self.marks[LEFT_OUT])) if LEFT_OUT in self.marks else self
 
     @staticmethod
-    def joined(batches: "Sequence[Rows]") -> "Rows":
+    def joined(batches: Sequence[Rows]) -> Rows:
         """Concatenate batches that come from one file, or from one bundle of files."""
         lines = [rows.lines for rows in batches if rows.lines is not None]
         return Rows(
@@ -143,7 +143,7 @@ class Part(ABC):
         """Whether a column holds lists or records."""
         return bool(pa.types.is_nested(self.schema.field(self.require(name)).type))
 
-    def divided(self, names: Sequence[str]) -> "list[Part]":
+    def divided(self, names: Sequence[str]) -> list[Part]:
         """Split this part into the parts that workers should read, given the columns needed.
 
         By default it is not split.
@@ -280,3 +280,22 @@ def _plain_type(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type) and np.isnan(pc.sum(column, min_count=0).as_py()):
         return pc.if_else(pc.is_nan(column), None, column)
     return column
+
+
+def pieces_of(parts: Iterable[Part], names: Sequence[str]) -> list[Part]:
+    """Divide a table into the parts that workers read, given the columns that they need.
+
+    Call it anew before each pass, since a BigQuery table's pieces last only six hours.
+    """
+    return [piece for part in parts for piece in part.divided(names)]
+
+
+def rows_at(batches: Iterable[pa.RecordBatch], indices: Ints) -> pa.RecordBatch:
+    """Take rows by their index in a stream of batches, holding only one batch at a time."""
+    order = np.argsort(indices)
+    wanted, first, taken = indices[order], 0, []
+    for batch in batches:
+        low, high = np.searchsorted(wanted, [first, first + len(batch)])
+        taken.append(batch.take(wanted[low:high] - first))
+        first += len(batch)
+    return concatenate_cells(taken).take(np.argsort(order))

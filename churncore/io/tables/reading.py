@@ -1,6 +1,7 @@
 """Opening a data source (a file, a folder, a glob or a database's table) as a list of parts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import accumulate
 
 from churncore.config import Data
 from churncore.config.locations import database_table
@@ -8,6 +9,7 @@ from churncore.errors import ChurncastError
 from churncore.io import storage
 from churncore.io.databases.snapshots import copy_together
 from churncore.io.tables.bundles import bundled
+from churncore.io.tables.byte_ranges import RANGE_BYTES
 from churncore.io.tables.delimited import delimited_parts
 from churncore.io.tables.join import Lookup
 from churncore.io.tables.json_lines import json_lines_parts
@@ -101,3 +103,10 @@ def resolve_source(data: Data, project: str | None) -> str:
 def _reader(file: str) -> Callable[[str], list[Part]]:
     suffix = "." + file.lower().removesuffix(".gz").rpartition(".")[2]
     return _READERS.get(suffix, delimited_parts)
+
+
+def has_large_text(locations: Iterable[str | None]) -> bool:
+    """Whether opening these inputs would read much text, to find its encoding and its rows."""
+    files = (file for location in filter(None, locations) for file in source_files(location))
+    texts = (file for file in files if _reader(file) is not parquet_parts)
+    return any(total >= 2 * RANGE_BYTES for total in accumulate(map(storage.size, texts)))

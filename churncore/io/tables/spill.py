@@ -5,7 +5,6 @@ Each file is named by its part number and batch number, so workers may finish in
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ import pyarrow as pa
 from churncore.io import storage
 from churncore.io.tables.parts import Part, Rows, as_rows
 
-SpilledBatch: TypeAlias = str | pa.RecordBatch
+type SpilledBatch = str | pa.RecordBatch
 """A spilled batch: the path of its file, or the batch itself if it is kept in memory."""
 _POSITION, _LINE = "(position in the file)", "(line in the file)"
 _MARK = "(mark) "

@@ -25,7 +25,7 @@ def test_the_demo_runs_without_the_libraries_noise(tmp_path, python):
     assert "churncast-demo/report.html" in result.stdout
     assert "churncast-demo/events/report.html" in result.stdout
     ours = ("Simulated", "The data is as of", "Training", "Predictions are as of", "'city' has")
-    ours += ("Of ", "Snapshots are", "Churn has moved")
+    ours += ("Of ", "The model learns from snapshots", "Churn has moved")
     assert [line for line in result.stderr.splitlines() if not line.startswith(ours)] == []
     assert len(pd.read_csv(tmp_path / "churncast-demo/predictions.csv")) == 20_000
 
@@ -82,7 +82,10 @@ def test_the_example_experiment_runs(tmp_path):
 
 def test_compare_and_monitor_print_their_layers(trained):
     model, source = str(trained / "out"), str(trained / "customers.csv")
-    for arguments, printed in ((["compare", model], "Portfolio"), (["monitor"], "have matured")):
+    for arguments, printed in (
+        (["compare", model], "Portfolio"),
+        (["monitor"], "outcomes are known"),
+    ):
         result = CliRunner().invoke(app, [*arguments, model, source], catch_exceptions=False)
         assert (result.exit_code, printed in result.stdout) == (0, True)
 

@@ -16,7 +16,7 @@ from churncast.jobs.evaluate import evaluate as evaluate_job
 from churncast.jobs.predict import predict as predict_job
 from churncast.jobs.preprocess import preprocess as preprocess_job
 from churncast.jobs.train import train as train_job
-from churncore.artifacts.manifest import read_summary
+from churncore.artifacts.summary import read_summary
 from churncore.config.loading import load_config
 from churncore.config.request import Request
 from churncore.errors import ChurncastError

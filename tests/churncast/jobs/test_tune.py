@@ -47,7 +47,7 @@ def test_a_stopped_study_resumes_and_trains_its_best_without_the_test_split(copy
     tuned = tune(config)
     assert len(tried) == 5
     assert tried[3] == tried[2]
-    assert reads == ["train", "validation"] * 2  # for the trials, and for the best
+    assert reads == ["train", "validation"]  # once, for the trials and the best
 
     table = pd.read_csv(tuned.table)
     assert table.number.tolist() == list(range(1, 5))

@@ -50,8 +50,10 @@ def months(c, closing_row=False):
     """A row for each calendar month, such that the active have one in June 2025."""
     c = c.assign(terms=c.terms + (c.left & closing_row), paid_terms=c.terms)
     rows = payments(c)
-    first = np.datetime64("2025-06") - np.asarray((TODAY - rows.start).dt.days // 30)
-    rows["month"] = pd.to_datetime(first + np.asarray(rows.term))
+    first = np.datetime64("2025-06") - np.asarray(
+        (TODAY - rows.start).dt.days // 30, "timedelta64[M]"
+    )
+    rows["month"] = pd.to_datetime(first + np.asarray(rows.term, "timedelta64[M]"))
     rows["mrr"] = np.where(rows.term < rows.paid_terms, 20, 0)
     return rows
 

@@ -3,7 +3,11 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+
+from churncore.outcomes.observations import Observations
+from preprocessor.grid.intervals import default_buckets
 
 TIMES = {"duration": "tenure", "event": "left"}
 DATES = {"start": "start", "end": "end", "as_of": "2024-12-31"}
@@ -30,11 +34,11 @@ def starts(random):
     return pd.Timestamp("2019-01-01") + pd.to_timedelta(random.integers(0, 2190, 8000), "D")
 
 
-def test_smooth_data_gets_about_the_number_asked_for_with_the_buckets_among_them(read, random):
+def test_smooth_data_gets_about_the_number_asked_for_with_the_horizons_among_them(read, random):
     text = durations(random.exponential(300, 5000).round(), random.integers(0, 1000, 5000))
     summary, _ = read(text, durations=TIMES | {"unit": "days"})
-    assert summary.buckets == [30, 90, 180, 365]
-    assert set(summary.buckets) <= set(summary.intervals)
+    assert summary.manifest().horizons == [30, 90, 180, 365]
+    assert {30, 90, 180, 365} <= set(summary.intervals)
     assert 22 <= len(summary.intervals) <= 34
 
 
@@ -84,3 +88,13 @@ def test_a_stray_early_end_does_not_hide_the_missing_leavers(read, random, start
     text = table[~(table.end < "2023-01-01")].to_csv(index=False) + "2019-02-01,2019-06-01\n"
     summary, _ = read(text, subscriptions=DATES)
     assert (summary.observed_from, summary.dropped) == (date(2023, 1, 1), {"never observed": 1})
+
+
+@pytest.mark.parametrize("typical_days", [20, 150, 900])
+def test_default_buckets_tell_customers_apart(typical_days):
+    random = np.random.default_rng(0)
+    medians = typical_days * random.lognormal(0, 0.7, 5000)
+    stay, seen = np.ceil(random.exponential(medians / np.log(2))), random.integers(1, 1100, 5000)
+    outcomes = {"entry": np.zeros(5000), "duration": np.minimum(stay, seen), "event": stay <= seen}
+    edges = default_buckets(Observations(pa.record_batch(outcomes)), "days")
+    assert np.bincount(np.searchsorted(edges, medians)).max() < 0.45 * len(medians)

@@ -52,7 +52,11 @@ def test_one_row_for_each_customer_in_order_with_the_contracts_columns(customers
     active = expected[customers.active]
     assert (active.churn_30 <= active.churn_90).all()
     assert active.expected_remaining.between(0, 240).all()
-    assert expected.note[customers.active & (expected.tenure > 1440)].str.contains("beyond").all()
+    assert (
+        expected.note[customers.active & (expected.tenure > 1440)]
+        .str.contains("extrapolated")
+        .all()
+    )
     assert expected.note[expected.tenure < 1000].isna().all()
 
 

@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from churncast.jobs.preprocess import preprocess as preprocess_job
-from churncore.artifacts.manifest import Folders, read_summary
+from churncore.artifacts.manifest import Folders
+from churncore.artifacts.summary import read_summary
 from churncore.config import Learning
 from trainer import train as training
 
