@@ -120,6 +120,8 @@ def command() -> Iterator[None]:
     # scan repeatedly.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    # After each matrix product, idle BLAS threads would spin on the cores that other work needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     signals_received: list[int] = []
 
     def stop(number: int, _: object) -> None:

@@ -45,7 +45,8 @@ def check_inputs(inputs: EncodedFeatures, manifest: Manifest) -> InputChecks:
     def count(mask: np.ndarray) -> Ints:
         if not mask.any():
             return np.zeros(mask.shape[1], int)
-        return np.asarray(np.ones(len(mask), np.float32) @ mask.astype(np.float32), int)
+        # Quicker than a sum. A matrix product would wake BLAS's threads, which then spin.
+        return np.asarray(np.einsum("rc->c", mask, dtype=np.int32), int)
 
     return InputChecks(
         len(inputs.numbers),
