@@ -114,11 +114,11 @@ def read_history(
         RevenueReader.of(settings, plain.parts, table.decimal, schema.decimals),
     )
     if table.profile.ids.has_repeated and can_join(schema, parts[0]):
-        compared = [*(feature.name for feature in schema.features), *settings.columns]
-        names = input_names(schema, parts[0], settings.columns)
+        compared = [*(feature.name for feature in schema.features), *reader.columns]
+        names = input_names(schema, parts[0], reader.columns)
         task = JoinTask(schema, table.profile.rows, False, names, compared)
         parts = join_spells(Flow(), parts, task, folder).parts
-    names = [*filter(parts[0].find, schema.columns.roles.values()), *settings.columns]
+    names = [*filter(parts[0].find, schema.columns.roles.values()), *reader.columns]
     batches = (rows for part in parts for rows in part.read(names))
     numbers = ordered_map(lambda rows: _numbers(rows, schema, reader, table.several_files), batches)
     columns = np.hstack(list(numbers))

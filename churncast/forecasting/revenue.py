@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
+from churncast.forecasting.billing_periods import months_by_row, months_in, typical_amounts
 from churncore.arrays import Floats
 from churncore.config import DecimalMark, Forecast
 from churncore.errors import ChurncastError
@@ -18,6 +19,10 @@ from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import MISSING_WORDS, as_text, name_words
 
 _NAMES_A_CURRENCY = r"^(\w+ )?(currency|ccy)( (iso )?code)?$"
+_NAMES_A_MONTH = r"\b(mrr|month(ly)?)\b"
+_NAMES_A_YEAR = r"\b(arr|acv|annual|year(ly)?)\b"
+_NAMES_A_BILLING_PERIOD = r"\b(billing|interval|cycle|frequency)\b"
+_MOST_PERIODS = 30
 _SAME = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "zł": "PLN"}
 
 
@@ -36,7 +41,11 @@ class RevenueReader:
         decimal: DecimalMark | None,
         trained: dict[str, DecimalMark],
     ) -> RevenueReader:
-        """Find the columns' formats, and raise `ChurncastError` if they mix currencies."""
+        """Find the columns' formats.
+
+        Raises:
+            ChurncastError: They mix currencies, or seem to be for other periods than a month.
+        """
         first, names = parts[0], settings.columns
         texts = [name for name in names if first.require(name) and first.holds_text(name)]
         # Revenue that was converted says so in its name, as `mrr_usd` does, or is a product.
@@ -64,17 +73,69 @@ class RevenueReader:
                     "Convert it to one, in a column with a name such as `mrr_converted`, or "
                     "multiply it by a column of exchange rates."
                 )
-        return cls(
+        reader = cls(
             settings, decimal_marks(merge_profiles(profiles), texts, first, decimal, trained)
         )
+        if reader._period_column:
+            first.require(reader._period_column)
+        elif names and settings.revenue_per is None:
+            reader._refuse_other_periods(parts)
+        return reader
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that `read` needs."""
+        return [*self.settings.columns, *filter(None, [self._period_column])]
 
     def read(self, rows: Rows) -> Floats:
-        """Return each row's revenue, with NaN where it is missing or unreadable."""
-        return CellReader(RejectedRows(rows), self.decimals).product(self.settings.revenue or [0])
+        """Return each row's monthly revenue, with NaN where it is missing or unreadable."""
+        revenue = CellReader(RejectedRows(rows), self.decimals).product(
+            self.settings.revenue or [0]
+        )
+        if self._period_column:
+            return revenue / months_by_row(rows.cells[self._period_column])
+        return revenue / months_in(self.settings.revenue_per or "month")
+
+    @property
+    def _period_column(self) -> str | None:
+        per = self.settings.revenue_per
+        return per if per and np.isnan(months_in(per)) else None
+
+    def _refuse_other_periods(self, parts: list[Part]) -> None:
+        """Stop if the amounts seem to be yearly, or those of invoices for several periods."""
+        first, names = parts[0], self.settings.columns
+        words, name = name_words(" ".join(names)), " * ".join(names)
+        if re.search(_NAMES_A_MONTH, words):
+            return
+        cure = "If it is a monthly amount, set forecast.revenue_per: month."
+        if re.search(_NAMES_A_YEAR, words) and len(names) == len(self.settings.revenue or ()):
+            raise ChurncastError(
+                f"{first.file}: {name!r} is named like a yearly amount, and the forecast is by "
+                f"month.\nSet forecast.revenue_per: year. {cure}"
+            )
+        for column in _period_columns(first):
+            batches = (rows.kept() for part in parts for rows in part.read([column, *names]))
+            amounts = typical_amounts(
+                (months_by_row(rows.cells[column]), self.read(rows)) for rows in batches
+            )
+            shortest, longest = min(amounts, default=1), max(amounts, default=1)
+            if shortest == longest:
+                is_doubtful = longest != 1 and bool(
+                    re.search(_NAMES_A_BILLING_PERIOD, name_words(column))
+                )
+            else:  # Is their ratio nearer to that of the periods than to 1?
+                is_doubtful = amounts[longest] / amounts[shortest] > (longest / shortest) ** 0.5
+            if is_doubtful:
+                raise ChurncastError(
+                    f"{first.file}: {name!r} seems to be the amount for each billing period in "
+                    f"{column!r}, so its sum would not be a month's revenue.\n"
+                    f"Set forecast.revenue_per: {column}. {cure}"
+                )
 
     def notes(self, revenue: Floats, file: str) -> list[str]:
         """Name the bad values among the rows in force today, and raise if there are no others."""
         name = " * ".join(self.settings.columns)
+        name += f" per {self._period_column}" if self._period_column else ""
         faults = Counter(
             {"missing or unreadable": np.isnan(revenue).sum(), "negative": (revenue < 0).sum()}
         )
@@ -85,3 +146,17 @@ class RevenueReader:
             for fault, count in faults.items()
             if count
         ]
+
+
+def _period_columns(part: Part) -> list[str]:
+    """List the columns whose first rows hold periods in words, such as `monthly` and `yearly`."""
+    texts = [name for name in part.schema.names if part.holds_text(name)]
+    if not texts or (rows := next(part.read(texts), None)) is None:
+        return []
+    values = {name: pc.unique(as_text(rows.cells[name])) for name in texts}
+    return [
+        name
+        for name in texts
+        if len(values[name]) <= _MOST_PERIODS
+        and any(months_in(text) > 0 for text in values[name].to_pylist())
+    ]

@@ -34,6 +34,8 @@ class Forecast(Section):
 
     revenue: Product | None = None
     """What a customer brings in a month: a number, a column or a product."""
+    revenue_per: str | None = None
+    """If `revenue` is for another period: `year`, `quarter`, or a column of billing periods."""
     months: Annotated[int, Field(ge=1, le=60)] = 12
     """How far ahead to look."""
     new_customers: NewCustomers | None = None

@@ -279,3 +279,20 @@ def test_a_table_of_months_and_one_of_durations_are_forecast_too(run_once, custo
         assert total.revenue.mean[0] == pytest.approx(
             20 * total.customers.mean[0] if name == "periods" else active.fee.sum()
         )
+
+
+@pytest.mark.parametrize("periods", [("month", "year"), ("1 Month", "Annually")])
+def test_a_yearly_invoice_is_not_a_months_revenue(forecast, customers, periods):
+    is_yearly = customers.id % 4 == 0
+    billed = customers.assign(
+        amount=customers.fee * np.where(is_yearly, 12, 1),
+        term=np.where(is_yearly, periods[1], periods[0]),
+        arr=customers.fee * 12,
+    )
+    for column, cure in (("amount", "term"), ("arr", "year")):
+        with pytest.raises(ChurncastError, match=f"Set forecast.revenue_per: {cure}"):
+            forecast(billed, revenue=column)
+        today = forecast(revenue=column, revenue_per=cure)[0].figures.monthly.total.revenue.mean[0]
+        assert today == pytest.approx(customers.fee[customers.end.isna()].sum())
+    # The same fee on both terms is a monthly one.
+    assert forecast()[0].figures.monthly.total.revenue.mean[0] == pytest.approx(today)
