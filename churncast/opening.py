@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 
+from churncore.artifacts.json_files import read_result
 from churncore.artifacts.manifest import Manifest
+from churncore.artifacts.summary import SUMMARY, Summary
 from churncore.config import Config
 from churncore.config.request import Request
 from churncore.errors import ChurncastError
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import Input, Source
+from churncore.io import storage
 from churncore.io.tables.reading import resolve_source
 from churncore.outcomes.schema import Schema
 
@@ -59,6 +62,22 @@ def request_for(config: Config) -> Request:
         decimal=data.decimal,
         events=data.event_sources,
     )
+
+
+def refuse_stale_as_of(table: Input, config: Config) -> None:
+    """Stop if the source is a newer export than the model's, but the config keeps the old date.
+
+    All that has happened since would be hidden, so those who have left would seem to be active.
+    """
+    summary = read_result(Summary, storage.join(config.output, "data", SUMMARY))
+    if summary is None or summary.ends_in_hindsight or config.data.as_of != summary.as_of:
+        return
+    if summary.as_of and (day := table.schema.churn.later_export_day(table.profile)):
+        raise ChurncastError(
+            f"{table.first_part.file} goes on to {day}, but as_of is still {summary.as_of}, the "
+            "day of the export that the model was trained on. Customers who have left since would "
+            "count as active.\nSet as_of to the day of this export, or remove it from the config."
+        )
 
 
 def checked_horizon(horizon: float | None, manifest: Manifest, key: str) -> float:

@@ -105,7 +105,9 @@ def _run(folders: Folders, stage: Stage, fit: Fit) -> None:
 
         for epoch in fit.history:
             log(epoch)
-        run_to_end(fit, [keras.callbacks.LambdaCallback(on_epoch_end=after_epoch)])
+        run_to_end(
+            fit, [keras.callbacks.LambdaCallback(on_epoch_end=after_epoch)], stage == "refit"
+        )
 
 
 def choose_threads(summary: Summary, learning: Learning) -> None:

@@ -129,7 +129,7 @@ def fit(
         summary,
         lambda split: from_observations(splits[split], summary.manifest()),
         settings,
-        lambda _, training: run_to_end(training, callbacks),
+        lambda stage, training: run_to_end(training, callbacks, stage == "refit"),
         earlier.to_keras() if earlier else None,
         side_by_side=not callbacks,
     )

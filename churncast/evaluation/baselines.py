@@ -7,13 +7,15 @@ import numpy as np
 
 from churncast.evaluation.horizon_labels import Cohort, HorizonLabels
 from churncast.evaluation.segments import codes_among
-from churncore.arrays import Floats
+from churncore.arrays import Bools, Floats
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
 from churncore.survival.kaplan_meier import StepCurve, kaplan_meier
 
 _MOST_VALUES, _MOST_EXAMPLES, _MOST_CELLS = 32, 50_000, 5_000_000
 _ROWS_FOR_THE_ENCODER = 20_000
+_L2 = 1 / 0.3
+_LEAVERS_IN_A_BAND, _MOST_BANDS = 50, 30
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,25 @@ class KaplanMeierBaseline:
         return np.divide(after, before, out=np.zeros(len(before)), where=before > 0).clip(0, 1)
 
 
+@dataclass(frozen=True)
+class _ClockBands:
+    """The share of training examples that churned, in bands of tenure or recency of equal size."""
+
+    edges: Floats
+    churn: Floats
+
+    @classmethod
+    def of(cls, clock: Floats, churned: Bools, weight: Floats) -> _ClockBands:
+        count = int(np.clip(churned.sum() // _LEAVERS_IN_A_BAND, 2, _MOST_BANDS))
+        edges = np.unique(np.quantile(clock, np.arange(1, count) / count, method="lower"))
+        bands = np.searchsorted(edges, clock)
+        left, every = (np.bincount(bands, w, len(edges) + 1) for w in (weight * churned, weight))
+        return cls(edges, left / every.clip(1e-30))
+
+    def churn_at(self, clock: Floats) -> Floats:
+        return self.churn[np.searchsorted(self.edges, clock)]
+
+
 class Baselines:
     """The baselines at each of a model's horizons, fitted on the training split."""
 
@@ -46,6 +67,8 @@ class Baselines:
         width = self._encoded(train.take(np.arange(1))).shape[1] + 2
         cohort, most = Cohort.of(train, manifest.table), min(_MOST_EXAMPLES, _MOST_CELLS // width)
         self._weights = np.zeros((width, len(manifest.horizons)), np.float32)
+        self._bands = dict.fromkeys(manifest.horizons, _ClockBands(np.zeros(0), np.zeros(1)))
+        start = manifest.table.churn.clock_start(train) + np.zeros(len(train))
         for index, horizon in enumerate(manifest.horizons):
             examples = cohort.cases(horizon)
             examples = examples.where(
@@ -55,9 +78,12 @@ class Baselines:
                 inputs = np.hstack(
                     [self._of_tenure(examples), self._encoded(train.take(examples.rows))]
                 )
-                linear = LogisticRegression(C=0.3, max_iter=500, tol=1e-3)
-                linear.fit(inputs, examples.churned, examples.weight / examples.weight.mean())
+                weight = examples.weight / examples.weight.mean()
+                linear = LogisticRegression(max_iter=500, tol=1e-3)
+                linear.fit(inputs, examples.churned, weight / _L2)
                 self._weights[:, index] = linear.coef_[0]
+                clock = start[examples.rows] + examples.tenure
+                self._bands[horizon] = _ClockBands.of(clock, examples.churned, weight)
 
     def of_features(self, observations: Observations) -> Floats:
         """Reduce observations to what `scores` needs, so that their features can be dropped.
@@ -79,9 +105,9 @@ class Baselines:
         )
         churn = self._manifest.table.churn
         staying = self.plain.staying(examples.tenure, examples.tenure + examples.horizon)
-        alone = churn.clock_baseline(
-            clock_at(examples, baseline_inputs), churn.churn_given(staying)
-        )
+        clock = clock_at(examples, baseline_inputs)
+        by_band = self._bands[examples.horizon].churn_at(clock)
+        alone = churn.clock_baseline(clock, churn.churn_given(staying), by_band)
         return {f"{churn.wording.clock} alone": alone, "linear model": linear}
 
     def _of_tenure(self, examples: HorizonLabels) -> Floats:

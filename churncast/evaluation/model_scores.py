@@ -43,6 +43,7 @@ from churncore.outcomes.observations import Observations, concatenate
 from churncore.outcomes.schema import ID
 from churncore.survival.curves import Curves
 from churncore.survival.predictor import Predictor, curves_of
+from serving.reasons.topics import topics_of
 
 METRICS = "metrics.json"
 _BANDS, _MOST_PERIODS = 4, 60
@@ -61,6 +62,8 @@ class Metrics(CurveScores):
     """The identity of the model that was scored."""
     importance: dict[str, float]
     """Permutation importance on the validation split, so that acting on it leaves the test fair."""
+    importance_by_topic: dict[str, float] = unless_unset({})
+    """For snapshots: the same with each table of events, `tenure` and `renewal` shuffled whole."""
     information_value: dict[str, Information]
     ranking: dict[str, RankingScores]
     calibration: dict[str, CalibrationScores]
@@ -69,6 +72,11 @@ class Metrics(CurveScores):
     """By horizon and then by cause, if the model has causes."""
     risk_by_feature: dict[str, dict[str, list[GroupRisk]]] = unless_unset({})
     """By horizon and then for each of the leading features, on the validation split."""
+
+    @property
+    def leading_topics(self) -> dict[str, float]:
+        """The importance of each column, or of each topic if features are grouped into topics."""
+        return self.importance_by_topic or self.importance
 
 
 @dataclass(frozen=True)
@@ -127,8 +135,14 @@ def evaluate(
     curves = scored.curves
     validation_cohort = Cohort.of(validation, schema) if validation else None
     validation_curves = curves_of(predictor, validation) if validation else curves
-    by_name = {feature.name: feature for feature in schema.features}
-    leading = [by_name[name] for name, rise in importance.items() if rise > 0][:_LEADING]
+    topics, by_topic = {topic.name: topic.features for topic in topics_of(schema)}, {}
+    if validation and topics.keys() != importance.keys():
+        by_topic = permutation_importance(predictor, validation, settings.seed, topics)
+    leading = [
+        max(topics[name], key=lambda feature: importance[feature.name])
+        for name, rise in (by_topic or importance).items()
+        if rise > 0
+    ][:_LEADING]
     risk_by_feature: dict[str, dict[str, list[GroupRisk]]] = {}
 
     def judge(horizon: float) -> _HorizonScores | None:
@@ -173,6 +187,7 @@ def evaluate(
         **dict(score_curves(scored.cohort, curves.at_edges, train, manifest)),
         model=manifest.identity,
         importance=importance,
+        importance_by_topic=by_topic,
         information_value=_information(
             concatenate([train, validation] if validation else [train]), manifest
         ),

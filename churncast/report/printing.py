@@ -36,7 +36,7 @@ def summary_text(summary: Summary) -> str:
     )
     records = (
         f"{summary.rows:,} {summary.table.churn.wording.rows.lower()} ({splits}), "
-        f"{summary.events:,} events, {len(summary.features)} features, "
+        f"{summary.events:,} outcome events, {len(summary.features)} features, "
         f"{len(summary.intervals)} intervals"
     )
     lines = [summary.implied(), *([f"The log has {counts}."] if counts else []), records]
@@ -98,8 +98,8 @@ def metrics_text(metrics: Metrics) -> str:
         unbeaten = " or ".join(ranking.no_better_than)
         ranked.append([f"churn_{horizon}", *aucs, f"no better than {unbeaten}" if unbeaten else ""])
     baselines = next((list(ranking.rivals) for ranking in metrics.ranking.values()), [])
-    important = [[printable(name), f"{rise:.4f}"] for name, rise in metrics.importance.items()]
-    head = ["Most important features", "rise in loss when shuffled"]
+    important = [[printable(name), f"{rise:.4f}"] for name, rise in metrics.leading_topics.items()]
+    head = ["What the model relies on most", "rise in loss when shuffled"]
     causes = [["By cause", "predicted", "observed", "ROC-AUC"]]
     for horizon, by_cause in metrics.causes.items():
         for cause, one in by_cause.items():
@@ -176,8 +176,8 @@ def decided_text(decided: DecisionResult) -> str:
     ]
     if plan.scheduled_ends:
         lines.append(
-            f"{plan.scheduled_ends:,} customers have a scheduled end and need another offer. They "
-            "are listed apart, in scheduled_ends.csv."
+            f"{plan.scheduled_ends:,} customers are scheduled to leave within a year, and need "
+            "another offer. They are listed apart, in scheduled_ends.csv."
         )
     if changes := plan.changes:
         lines.append(
@@ -192,12 +192,13 @@ def _holdout_text(plan: ContactPlan) -> str:
     """Say what the holdout costs, and the smallest save rate that it can measure."""
     if not plan.held_out:
         return "Nobody is held out, so the save rate cannot be measured."
-    power = "is too few to measure any save rate; raise decision.holdout"
+    power = "They are too few to measure any save rate. That takes a longer list, or a larger "
+    power += "decision.holdout"
     if plan.measurable_save_rate < 1:
-        power = f"can measure a save rate of {plan.measurable_save_rate:.0%} or more"
+        power = f"They can measure a save rate of {plan.measurable_save_rate:.0%} or more"
     return (
         f"Held out: {plan.held_out:,} more, with the action `holdout`. Do not contact them.\n"
-        f"That forgoes a net gain of {figure(plan.holdout_gain, 'money')}, and {power}."
+        f"That gives up a net gain of {figure(plan.holdout_gain, 'money')}. {power}."
     )
 
 
@@ -213,6 +214,10 @@ def forecast_text(result: ForecastResult) -> str:
                 limits = f"{band.low[month]:,.0f} to {band.high[month]:,.0f}" if month else ""
                 row += [f"{band.mean[month]:,.0f}", limits]
             rows.append(row)
+        if monthly.new:
+            for name, totals in ((name, totals) for name, totals in monthly.new if totals):
+                column = [f"new {name}", *(f"{total:,.0f}" for total in totals)]
+                rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
     else:
         totals = figures.value.customers, figures.value.purchases, figures.value.value
         rows = [["", "customers", "purchases", "spend"]]

@@ -1,4 +1,4 @@
-"""The five sentences that open the churn report."""
+"""The five points that open the churn report."""
 
 from churncast.contact_list.plan import ContactPlan
 from churncast.decisions.calibration import Calibration
@@ -19,7 +19,7 @@ def sentences(results: Results) -> list[str]:
 
 
 def advice(plan: ContactPlan) -> str:
-    """Summarise a contact plan in one sentence: its size, cost, saves, gain and break-even rate."""
+    """Summarise a contact plan in words: its size, cost, saves, gain and break-even rate."""
     policy = plan.portfolio.policy
     if not policy.contacted:
         return (
@@ -29,10 +29,9 @@ def advice(plan: ContactPlan) -> str:
     return (
         f"Contacting the {policy.contacted:,} most rewarding customers costs "
         f"{figure(policy.cost, 'money')} and should keep about {policy.expected_saves:,.0f} of "
-        f"them, for a net gain of {figure(policy.net_gain, 'money')} in {plan.value_is}, "
-        "if it keeps "
-        f"{figure(plan.save_rate, '.0%')} of those who would leave; it breaks even at "
-        f"{figure(policy.break_even_save_rate, '.0%')}."
+        f"them, for a net gain of {figure(policy.net_gain, 'money')} in {plan.value_is}. "
+        f"That assumes that a contact keeps {figure(plan.save_rate, '.0%')} of those who would "
+        f"leave. It pays if it keeps over {figure(policy.break_even_save_rate, '.1%')} of them."
     )
 
 
@@ -50,8 +49,20 @@ def _how_many(results: Results) -> str:
     return (
         f"Of your {totals.active:,} active customers, about {leavers:,.0f} "
         f"({leavers / totals.active:.0%}) are expected to {verb} in the next {results.span}."
-        f"{worth}"
+        f"{worth}{_forecast(results)}"
     )
+
+
+def _forecast(results: Results) -> str:
+    """Say how many customers the forecast ends with, if there is one."""
+    if not (results.forecast and (monthly := results.forecast.monthly)):
+        return ""
+    staying = monthly.total.customers.mean
+    joined = ""
+    if monthly.new:
+        joined = f", or {staying[-1] + monthly.new.customers[-1]:,.0f} with those who join"
+    months = f"{len(staying) - 1} month{'s' if len(staying) > 2 else ''}"
+    return f" In {months}, about {staying[-1]:,.0f} customers should still be there{joined}."
 
 
 def _ranking_quality(results: Results) -> str:
@@ -134,7 +145,7 @@ def _facts(calibration: Calibration, when: str) -> str:
 
 
 def _why(results: Results) -> str:
-    importance = results.metrics.importance if results.metrics else {}
+    importance = results.metrics.leading_topics if results.metrics else {}
     names = [f"“{name}”" for name, rise in importance.items() if rise > 0][:_NAMED]
     if not importance and results.summary.features:
         return (
@@ -143,7 +154,7 @@ def _why(results: Results) -> str:
     if not names:
         return "No column is known to set the risky customers apart."
     listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
-    return f"Risk goes most with {listed}, which is a sign of whom to ask and no proof of a cause."
+    return f"The risk depends most on {listed}. That is a link, and no proof of a cause."
 
 
 def _what_to_do(results: Results) -> str:

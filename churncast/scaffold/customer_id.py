@@ -36,6 +36,8 @@ def guess_id(sample: TableSample) -> Guess:
         return Guess.first_of(names_of(linking), sure=False)
     others = [c for c in sample.named(names.ANY_ID) if c.distinct > len(sample) / 20]
     others.sort(key=lambda c: (c.words != "id", c.named(names.NOT_A_CUSTOMER), c.distinct))
+    # Whatever its name, a first column with a code of its own in each row is an id.
+    others = others or [c for c in sample.columns[:1] if c.rows_per_value == 1 and _holds_codes(c)]
     is_plain = bool(others) and others[0].words == "id"
     return Guess(others[0].name if others else None, is_plain, names_of(others[1:]))
 

@@ -88,14 +88,17 @@ def _is_named(file: OpenedFile, pattern: str) -> bool:
     return bool(re.search(pattern, name_words(file.name)))
 
 
-def _doubt(tables: RelatedTables) -> tuple[bool, bool, bool, int]:
+def _doubt(tables: RelatedTables) -> tuple[bool, bool, bool, bool, int]:
     """Rank a table as the main one. The least doubtful sorts first."""
-    roles = tables.guesses.roles.values()
+    guesses, roles = tables.guesses, tables.guesses.roles.values()
+    # Beside a table with starts and ends, a log with no amounts is more likely of usage.
+    is_bare_log = guesses.layout.key == "transactions" and guesses.roles.keys() == {"time"}
     return (
         any(guess.name is None for guess in roles),
         not _is_named(tables.main, _OF_SERVICE),
+        is_bare_log,
         not all(guess.sure for guess in roles),
-        tables.guesses.layout.rank,
+        guesses.layout.rank,
     )
 
 

@@ -59,7 +59,8 @@ class Runner:
             and not self.flags[0].startswith("--direct_")
         ):
             raise ChurncastError(
-                f"{self.flags[0]} is not an argument of this command. Beam's flags need --runner."
+                f"{self.flags[0]} is not an argument of this command. To change a setting, write "
+                "--set KEY=VALUE. Beam's flags need --runner."
             )
 
     def option(self, name: str) -> str | None:

@@ -158,6 +158,10 @@ class ChurnDefinition(ABC):
         """Decide, from the profile of its spells, how a table to be scored treats future ends."""
         return self.schema, []
 
+    def later_export_day(self, profile: TableProfile) -> date | None:
+        """Return the day on which a table was taken, if it goes on past the as-of date."""
+        return None
+
     def joins_rows(self, ids_repeat: bool) -> bool:
         """Whether a table's rows must be joined into spells. If so, the next two are needed."""
         return False
@@ -271,12 +275,15 @@ class ChurnDefinition(ABC):
         return Moments(*(values[moments.ago == ago] for values in moments))
 
     @abstractmethod
-    def clock_baseline(self, clock: Floats, kaplan_meier_churn: Floats) -> Floats:
+    def clock_baseline(
+        self, clock: Floats, kaplan_meier_churn: Floats, band_churn: Floats
+    ) -> Floats:
         """Return the risk scores of the baseline that knows only tenure, or only recency.
 
         Args:
             clock: How long each customer has waited for the event.
             kaplan_meier_churn: Each customer's churn probability under the Kaplan-Meier curve.
+            band_churn: The share that churned among training examples with a similar `clock`.
         """
 
     @abstractmethod

@@ -152,7 +152,9 @@ class Departure(ChurnDefinition):
         )
         return moments._replace(ago=np.full(len(moments.rows), ago))
 
-    def clock_baseline(self, clock: Floats, kaplan_meier_churn: Floats) -> Floats:
+    def clock_baseline(
+        self, clock: Floats, kaplan_meier_churn: Floats, band_churn: Floats
+    ) -> Floats:
         return kaplan_meier_churn
 
     def overall_outcome(self, sample: Observations) -> tuple[Observations, Bools, dict[str, str]]:

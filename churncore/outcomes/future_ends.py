@@ -5,6 +5,7 @@ export that was taken later. Only a scheduled departure should affect prediction
 """
 
 from collections.abc import Mapping
+from datetime import date
 from itertools import pairwise
 
 import numpy as np
@@ -43,8 +44,8 @@ def term_ends_note(profile: TableProfile, columns: Columns) -> str | None:
     return None
 
 
-def hindsight_note(profile: TableProfile, columns: Columns) -> str | None:
-    """Return a note if the table was exported after its as-of date, or else None.
+def later_export_day(profile: TableProfile, columns: Columns) -> date | None:
+    """Return the day on which the table was exported, if that was after its as-of date.
 
     The sign is that customers keep starting after that date. The ends after it were then not yet
     known on the as-of date.
@@ -57,9 +58,16 @@ def hindsight_note(profile: TableProfile, columns: Columns) -> str | None:
     usual_rate = _between(starts, as_of - _DAYS_COMPARED, as_of) / _DAYS_COMPARED
     if days <= _DAYS_OF_SLACK or _between(starts, as_of, as_of + days) < usual_rate * days / 2:
         return None
+    return date_of(taken)
+
+
+def hindsight_note(profile: TableProfile, columns: Columns) -> str | None:
+    """Return a note if the table was exported after its as-of date, or else None."""
+    if (taken := later_export_day(profile, columns)) is None:
+        return None
     return (
-        f"The data goes on to {date_of(taken)}, so ends after {date_of(as_of)} are taken as not "
-        f"yet known on that day. {_ADVICE}"
+        f"The data goes on to {taken}, so ends after {date_of(_as_of(columns))} are taken as not "
+        f"yet known on that day. For today's risks, set as_of to the later day. {_ADVICE}"
     )
 
 

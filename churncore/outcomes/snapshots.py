@@ -75,6 +75,9 @@ class DepartureAfterSnapshot(Departure):
     def with_future_ends(self, profile: TableProfile) -> tuple[Schema, list[str]]:
         return self._table.with_future_ends(profile)
 
+    def later_export_day(self, profile: TableProfile) -> date | None:
+        return self._table.later_export_day(profile)
+
     def joins_rows(self, ids_repeat: bool) -> bool:
         return bool(self._plan.tables) or self._table.joins_rows(ids_repeat)
 
@@ -128,8 +131,10 @@ class DepartureAfterSnapshot(Departure):
     def moments_on(self, outcomes: Observations, horizon: float, ago: float) -> Moments:
         return ChurnDefinition.moments_on(self, outcomes, horizon, ago)
 
-    def clock_baseline(self, clock: Floats, kaplan_meier_churn: Floats) -> Floats:
-        return -clock
+    def clock_baseline(
+        self, clock: Floats, kaplan_meier_churn: Floats, band_churn: Floats
+    ) -> Floats:
+        return band_churn  # The curve starts at each snapshot, and so knows nothing of tenure.
 
     def overall_outcome(self, sample: Observations) -> tuple[Observations, Bools, dict[str, str]]:
         moments = self.moments(sample, self._plan.step, each=1)

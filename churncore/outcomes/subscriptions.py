@@ -15,7 +15,12 @@ from churncore.feature_sources.table import TableFeatures
 from churncore.io.tables.parts import Part
 from churncore.outcomes.definition import Outcomes, Timeline
 from churncore.outcomes.departure import Departure, status_of
-from churncore.outcomes.future_ends import hindsight_note, lacks_scheduled_ends, term_ends_note
+from churncore.outcomes.future_ends import (
+    hindsight_note,
+    lacks_scheduled_ends,
+    later_export_day,
+    term_ends_note,
+)
 from churncore.outcomes.kinds import Seams
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.output_columns import scheduled_ends
@@ -116,7 +121,9 @@ class EndDate(Departure):
                 scheduled_ends=bool(columns.scheduled_ends),
             )
         if as_of is None:
-            as_of, notes = default_as_of(profile, schema.columns, part, schema.as_of)
+            as_of, notes = default_as_of(
+                profile, schema.columns, part, schema.as_of, bool(schema.known_ahead)
+            )
             if renews and (starts := start_days(profile, schema.columns)):
                 refuse_renewals_billed_ahead(starts, ends, min(as_of, date_of(max(starts))), part)
         return schema.with_outcome(as_of=as_of), notes
@@ -129,6 +136,9 @@ class EndDate(Departure):
             return schema, []
         doubt = hindsight_note(profile, schema.columns) or term_ends_note(profile, schema.columns)
         return (schema.with_outcome(scheduled_ends=False), [doubt]) if doubt else (schema, [])
+
+    def later_export_day(self, profile: TableProfile) -> date | None:
+        return later_export_day(profile, self.schema.columns)
 
     def notes(self, customers: Observations, manifest: Manifest) -> pa.Array:
         notes = super().notes(customers, manifest)

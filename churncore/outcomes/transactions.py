@@ -113,7 +113,9 @@ class Inactivity(ChurnDefinition):
         ago = outcomes.censor_time[rows]
         return Moments(rows, np.zeros(len(rows)), ago, ~bought, np.ones(len(rows)))
 
-    def clock_baseline(self, clock: Floats, kaplan_meier_churn: Floats) -> Floats:
+    def clock_baseline(
+        self, clock: Floats, kaplan_meier_churn: Floats, band_churn: Floats
+    ) -> Floats:
         return clock
 
     def overall_outcome(self, sample: Observations) -> tuple[Observations, Bools, dict[str, str]]:

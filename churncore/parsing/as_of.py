@@ -89,7 +89,11 @@ class _DailyCounts:
 
 
 def default_as_of(
-    profile: TableProfile, columns: Columns, part: Part, at_least: date | None = None
+    profile: TableProfile,
+    columns: Columns,
+    part: Part,
+    at_least: date | None = None,
+    has_scheduled_ends: bool = False,
 ) -> tuple[date, list[str]]:
     """Infer the day on which a table was exported.
 
@@ -98,6 +102,7 @@ def default_as_of(
         columns: What its columns mean, with the format of its dates.
         part: Its first part, for its name and its columns.
         at_least: The as-of date of a model. The answer is earlier only if the table is older.
+        has_scheduled_ends: Whether that model's own table had ends after its as-of date.
 
     Returns:
         The as-of date, and a list that holds a note for the user if some dates lie after it.
@@ -106,7 +111,10 @@ def default_as_of(
         ChurncastError: The dates leave the day in doubt.
     """
     kind = columns.kind
-    cure = f"Set data.{kind}.as_of (or --as-of) to the day on which the data was taken."
+    cure = (
+        f"Set data.{kind}.as_of (or --as-of) to the day on which the data was taken, written as "
+        "YYYY-MM-DD. In Python, pass as_of=."
+    )
     starts, ends = start_days(profile, columns), end_days(profile, columns)
     floor = day_of(at_least) if at_least else None
     if floor is not None and _is_older(profile, starts, ends, floor):
@@ -125,6 +133,14 @@ def default_as_of(
     latest_start = max([*starts, *known])
     if profile.ids.has_repeated:
         ends = _without_paid_ahead(ends, latest_start)
+    starts_go_on = floor is not None and max(starts, default=0) > floor - _DAYS_OF_NOTICE
+    if (
+        has_scheduled_ends
+        and starts_go_on
+        and max(ends, default=0) > latest_start + _DAYS_OF_NOTICE
+    ):
+        # Ends so far ahead are then scheduled too, and only the starts can tell the day.
+        ends = Counter({day: count for day, count in ends.items() if day <= latest_start})
     latest = max([latest_start, *ends])
     flagged = (active := columns.outcome.columns.get("active")) and part.find(active)
     if not flagged and latest > latest_start + _DAYS_OF_NOTICE:

@@ -1,8 +1,8 @@
 """The `Predictor` interface: anything that turns customers' features into survival curves."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -26,16 +26,6 @@ class EncodedFeatures:
 
     An index equal to the vocabulary's size stands for an unseen value, or for the average value.
     """
-
-    def changed(
-        self, manifest: Manifest, feature: Feature, change: Callable[[np.ndarray], Any]
-    ) -> EncodedFeatures:
-        """Return a copy in which one feature's column is replaced by `change(column)`."""
-        field = "numbers" if feature.kind == "number" else "codes"
-        matrix = getattr(self, field).copy()
-        index = manifest.table.keys(feature.kind).index(feature.key)
-        matrix[:, index] = change(matrix[:, index])
-        return replace(self, **{field: matrix})
 
     def take(self, rows: Ints) -> EncodedFeatures:
         """Return the customers at these indices."""

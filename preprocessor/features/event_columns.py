@@ -22,6 +22,7 @@ from preprocessor.profiling.scan import PreprocessingJob
 
 _MOST_NUMBERS, _MOST_DATES, _MOST_VALUES_OF_A_COLUMN, _MOST_VALUES_OF_A_TABLE = 12, 4, 12, 20
 _FEWEST_EVENTS, _MOST_OF_THE_ROWS, _NEARLY_ALL = 20, 0.9, 0.9
+_FEW_CUSTOMERS = 3
 _LONG_FORM_SHARE = 0.5  # of a number's variance that a category must explain
 _STEPS_IN_A_WINDOW = (7 / 30, 14 / 30, 1, 2, 4, 365 / 30)
 _NAMES_A_TIME = r"\b(at|on|day|date|time|timestamp|ts|dt)$|^date\b"
@@ -69,12 +70,15 @@ def choose_event_columns(
     names = in_model_order(
         n for n in part.schema.names if n not in reserved and not part.is_nested(n)
     )
-    if (rows := next(part.read([settings.time, *names]), None)) is None:
+    if (rows := next(part.read([*filter(None, named[:2]), *names]), None)) is None:
         raise ChurncastError(f"{part.file} has a header but no rows.")
     kinds = {column: _kind(column, rows.cells[column], is_dated) for column in names}
     for column in [column for column in names if kinds[column] == "number"]:
         if _is_a_second_time(column, rows.cells[column], rows.cells[settings.time], is_dated):
             kinds[column] = "date"
+    for column in [column for column in names if kinds[column] == "category" and named[0]]:
+        if _is_each_customers_own(rows.cells[column], rows.cells[named[0]]):
+            kinds[column] = "each value belongs to one customer, like the name of a user"
     numbers, categories, dates = (
         [column for column in names if kinds[column] == kind]
         for kind in ("number", "category", "date")
@@ -131,6 +135,16 @@ def _kind(name: str, cells: pa.Array, is_dated: bool) -> str:
     if (kind == "category" or is_label) and len(distinct) > max(len(cells) / 4, _FEWEST_EVENTS):
         return "nearly every row has a value of its own, like an id or free text"
     return "category" if is_label else kind
+
+
+def _is_each_customers_own(cells: pa.Array, ids: pa.Array) -> bool:
+    """Whether there are many values, and each occurs for only a few of many customers."""
+    pairs = pa.table({"value": as_text(cells), "id": as_text(ids)}).group_by(["value", "id"])
+    customers = pairs.aggregate([]).group_by("value").aggregate([("id", "count")])["id_count"]
+    is_varied = min(len(customers), len(pc.unique(as_text(ids)))) > _FEWEST_EVENTS
+    # A type of event with a long tail also has rare values, but its commonest ones are shared.
+    is_shared = np.sort(np.asarray(customers))[-_MOST_VALUES_OF_A_COLUMN:] > _FEW_CUSTOMERS
+    return bool(is_varied and is_shared.sum() <= 1)  # One may stand for a missing value.
 
 
 def _is_a_second_time(name: str, cells: pa.Array, times: pa.Array, is_dated: bool) -> bool:

@@ -136,12 +136,10 @@ class LeakageScreen:
             rate = picked[~target].sum() / min(target.sum(), (~target).sum())
             by_chance = max((1 - found) ** (~target).sum(), share ** picked.sum())
             if found > least and rate <= allowed and by_chance < _BY_CHANCE:
-                ending = (
-                    "almost without exception" if allowed <= _EXCEPTIONS else "with few exceptions"
-                )
+                ending = "almost nobody else" if allowed <= _EXCEPTIONS else "few others"
                 who = f"{found:.0%} of those who {self._verbs[verb]}"
                 return FeatureProblem(
-                    f"its values pick out {who}, {ending}, as if they were recorded afterwards",
+                    f"its values pick out {who}, and {ending}, as if they were recorded afterwards",
                     certain,
                     True,
                     verb == "left",

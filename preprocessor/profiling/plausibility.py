@@ -8,7 +8,7 @@ from churncore.errors import ChurncastError
 from churncore.outcomes.observations import cell_reader
 from churncore.outcomes.schema import Schema
 from churncore.parsing.rejected_rows import RejectedRows
-from churncore.parsing.text import as_text
+from churncore.parsing.text import as_text, name_words
 from churncore.spells.spell_table import SpellCounts
 from preprocessor.profiling.sample import Sample
 
@@ -46,7 +46,8 @@ def refuse_unjoined_renewals(sample: Sample, schema: Schema, file: str) -> None:
         for name in (settings.start, settings.end)
     )
     has_ended = end > start
-    for name in (feature.name for feature in schema.features if has_ended.sum() >= _FEWEST):
+    names = [feature.name for feature in schema.features if has_ended.sum() >= _FEWEST]
+    for name in sorted(names, key=lambda name: not name_words(name).endswith("id")):
         cells = pa.concat_arrays([rows.cells[name].cast(pa.string()) for rows, _ in sample.pieces])
         coded = as_text(cells).dictionary_encode()
         if not len(start) / _ROWS_OF_A_CUSTOMER < len(coded.dictionary) < len(start):
@@ -65,7 +66,7 @@ def refuse_unjoined_renewals(sample: Sample, schema: Schema, file: str) -> None:
             raise ChurncastError(
                 f"{file}: about {met:.0%} of the ends are followed at once by a row with the same "
                 f"{name!r}, so they look like renewals or plan changes and not departures.\n"
-                f"Set data.id to the customer's column, probably {name!r}."
+                f"Set data.id (in Python, id=) to the customer's column, probably {name!r}."
             )
 
 

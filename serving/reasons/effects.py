@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
+from churncore.outcomes.output_columns import from_now
 from churncore.outcomes.schema import Feature
 from churncore.survival.incidence import churn_by_cause
-from churncore.survival.looking_ahead import look_ahead
 from churncore.survival.predictor import EncodedFeatures, Predictor, curves_of
 from serving.reasons.topics import Topic, topics_of
 
@@ -97,7 +97,7 @@ class _Effects:
             self.reference.take(rows), manifest, replaced
         )
         curves, horizon = curves_of(self.predictor, changed), manifest.horizons[-1]
-        ahead = look_ahead(curves, customers.duration[rows], manifest, -customers.since_training)
+        ahead = from_now(curves, customers.outcomes().take(rows), manifest)
         by_cause = churn_by_cause(ahead, [horizon])[0] if curves.causes else []
         return np.array([manifest.table.churn.churn_within(ahead, horizon), *by_cause], np.float32)
 

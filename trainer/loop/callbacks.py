@@ -8,7 +8,9 @@ from churncore.console import progress
 from trainer.loop.fit import Epoch, Fit
 
 
-def run_to_end(fit: Fit, callbacks: Sequence[keras.callbacks.Callback] = ()) -> None:
+def run_to_end(
+    fit: Fit, callbacks: Sequence[keras.callbacks.Callback] = (), is_refit: bool = False
+) -> None:
     """Train until the fit's own rule, or a callback, stops it.
 
     Callbacks hear of the start and the end of training and of each epoch, with `loss` and
@@ -19,7 +21,8 @@ def run_to_end(fit: Fit, callbacks: Sequence[keras.callbacks.Callback] = ()) -> 
     listeners = keras.callbacks.CallbackList(
         list(callbacks), model=model, epochs=fit.hyperparameters.epochs
     )
-    bar = progress("Training", fit.hyperparameters.epochs, "epochs at most")
+    title = "Training on all the data" if is_refit else "Training"
+    bar = progress(title, fit.hyperparameters.epochs, "epochs at most")
     with bar as advance, fit.with_its_optimizer():
         advance(len(fit.history), "")
         listeners.on_train_begin()

@@ -172,7 +172,9 @@ def _ends(sample: TableSample, start: Column | None) -> tuple[list[Column], bool
         # Nobody has left if the end is empty, which the dry run will say.
         empty = [c for c in sample.named(names.ANY_END, not_final) if not c.filled.any()]
         unnamed = [c for c in dates if not c.named(f"{names.ASIDE}|{names.START}|{names.SIGNUP}")]
-        return sorted(unnamed, key=lambda c: not c.named(_ANY_END)) + empty, False
+        # Of two dates that the same number of rows have, the earlier is that of the notice.
+        unnamed.sort(key=lambda c: (not c.named(_ANY_END), -c.has_date.sum(), -np.nansum(c.days)))
+        return unnamed + empty, False
 
     click = clicks[0]
     after_click = [column for column in named if _ends_service_after(click, column)]

@@ -168,7 +168,7 @@ def test_a_scheduled_end_is_certain_and_is_listed_apart(decide, folder, customer
         [ids[later], "2026-02-14"],
     ]
     assert len(actions) == customers.active.sum() - 3
-    assert "2 customers have a scheduled end" in printing.decided_text(decided)
+    assert "2 customers are scheduled to leave" in printing.decided_text(decided)
     decide()
     assert not (folder / "out/scheduled_ends.csv").exists()
 

@@ -18,6 +18,7 @@ from churncore.config.loading import load_config
 from churncore.errors import ChurncastError
 from serving.models.loading import load_predictor
 from serving.online.http import build_app
+from tests.businesses import business as aging_business
 
 TIMES = {"usage": "date", "tickets": "opened_at", "invoices": "invoice_date"}
 DATES = {"id": "customer_id", "start": "start_date", "end": "end_date"}
@@ -231,3 +232,32 @@ def test_a_lasting_rise_in_churn_is_expected_to_last(business):
     left = (end - TODAY).dt.days.between(1, 90).sum()
     assert model.manifest.calendar.has_moved
     assert expected == pytest.approx(left, abs=3.5 * left**0.5)
+
+
+def test_a_table_of_events_counts_as_a_whole(business_run):
+    metrics = json.loads((business_run / "out/metrics.json").read_text())
+    whole, alone = metrics["importance_by_topic"], metrics["importance"]
+    assert whole.keys() >= {*TIMES, "plan"}
+    assert whole["usage"] > max(rise for name, rise in alone.items() if name.startswith("usage"))
+    assert whole["plan"] == alone["plan"]
+
+
+def test_the_tenure_baseline_learns_that_risk_rises_with_tenure(tmp_path):
+    table = aging_business(3000, shape=3)[["id", "start", "end"]]
+    table.to_csv(tmp_path / "customers.csv", index=False)
+    visits = table.merge(
+        pd.DataFrame({"day": pd.date_range(end=TODAY, periods=110, freq="10D")}), "cross"
+    )
+    visits = visits[(visits.day >= visits.start) & ~(visits.day >= visits.end)]
+    visits[["id", "day"]].to_csv(tmp_path / "visits.csv", index=False)
+    data = {"source": str(tmp_path / "customers.csv"), "id": "id"}
+    data["subscriptions"] = {"start": "start", "end": "end"}
+    data["events"] = {"visits": {"source": str(tmp_path / "visits.csv"), "time": "day"}}
+    config = {"data": data, "horizons": [90], "output": str(tmp_path / "out"), **QUICK}
+    found = churncast.run(config).metrics.ranking["90"].rivals["tenure alone"].roc_auc.value
+    then = TODAY - pd.Timedelta(90, "D")
+    active = table[(table.start <= then) & ~(table.end <= then)]
+    # With about 200 leavers, an area's standard error is 0.02.
+    assert found == pytest.approx(
+        roc_auc_score(active.end.notna(), (then - active.start).dt.days), abs=0.06
+    )

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -26,3 +27,18 @@ def test_a_second_date_that_is_written_as_a_number_is_no_value(times, paid):
     )
     own, _ = choose_event_columns("bills", as_part(table), columns, is_dated=times is not DAYS)
     assert (own.dates, own.numbers) == (["paid_at"], ["handling_time"])
+
+
+def test_a_column_that_names_each_customers_own_users_gives_no_features():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"id": random.integers(100, size=5000), "t": random.integers(99, size=5000)}
+    )
+    table["user"] = [f"person {random.integers(3)} of {number}" for number in table["id"]]
+    table["page"] = [f"page {number}" for number in random.zipf(1.5, 5000)]
+    columns = Columns(
+        id="id", durations={"duration": "d", "event": "e"}, events={"logins": {"time": "t"}}
+    )
+    own, left_out = choose_event_columns("logins", as_part(table), columns, is_dated=False)
+    assert list(own.categories) == ["page"]
+    assert "belongs to one customer" in left_out["logins: user"]
