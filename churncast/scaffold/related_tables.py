@@ -92,7 +92,7 @@ def _doubt(tables: RelatedTables) -> tuple[bool, bool, bool, bool, int]:
     """Rank a table as the main one. The least doubtful sorts first."""
     guesses, roles = tables.guesses, tables.guesses.roles.values()
     # Beside a table with starts and ends, a log with no amounts is more likely of usage.
-    is_bare_log = guesses.layout.key == "transactions" and guesses.roles.keys() == {"time"}
+    is_bare_log = not guesses.layout.rows_are_service and guesses.roles.keys() == {"time"}
     return (
         any(guess.name is None for guess in roles),
         not _is_named(tables.main, _OF_SERVICE),
