@@ -24,6 +24,7 @@ from churncore.io.tables.dialect import (
     sniff,
 )
 from churncore.io.tables.parts import Part, Rows, batch_rows, rebatch
+from churncore.io.tables.reader_shutdown import await_release_at_exit
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ class DelimitedFile(Part):
                 raise ChurncastError(
                     f"{self.file} cannot be read as {self.dialect.encoding} text: {error}"
                 ) from None
+        finally:
+            await_release_at_exit(on_invalid_row)
 
     def _refuse_swallowed_rows(self, rows: Rows) -> None:
         """Raise if an unclosed quote has pulled the rest of a row, and later rows, into a cell."""
