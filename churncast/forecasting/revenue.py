@@ -88,13 +88,25 @@ class RevenueReader:
         return [*self.settings.columns, *filter(None, [self._period_column])]
 
     def read(self, rows: Rows) -> Floats:
-        """Return each row's monthly revenue, with NaN where it is missing or unreadable."""
+        """Return each row's monthly revenue, with NaN where it is missing or unreadable.
+
+        Raises:
+            ChurncastError: A row with revenue has a billing period that is not understood.
+        """
         revenue = CellReader(RejectedRows(rows), self.decimals).product(
             self.settings.revenue or [0]
         )
-        if self._period_column:
-            return revenue / months_by_row(rows.cells[self._period_column])
-        return revenue / months_in(self.settings.revenue_per or "month")
+        if (column := self._period_column) is None:
+            return revenue / months_in(self.settings.revenue_per or "month")
+        months = months_by_row(rows.cells[column])
+        unknown = as_text(rows.cells[column]).filter(np.isnan(months) & (revenue > 0))
+        for text in pc.unique(unknown).to_pylist():
+            if text.lower() not in MISSING_WORDS:
+                raise ChurncastError(
+                    f"{rows.file}: {text!r} in {column!r} is not a billing period. Write one such "
+                    "as month, quarterly or 2 years, or a number of months."
+                )
+        return revenue / months
 
     @property
     def _period_column(self) -> str | None:

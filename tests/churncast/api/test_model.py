@@ -128,7 +128,7 @@ def test_reasons_name_what_raises_the_risk_in_order(planted):
     causes, sizes = zip(*(text.removesuffix(" points)").split(" (") for text in found), strict=True)
     assert causes == ("Contract = Month-to-month", "tickets = 5", "rating is missing")
     assert list(map(float, sizes)) == sorted(map(float, sizes), reverse=True)
-    assert none == [None] * 3
+    assert pd.isna(none).tolist() == [True] * 3
     safe = model.predict(two[:1].assign(Contract="Two year", tickets=0), explain=True)
     assert safe.reason_1.item().startswith("rating is missing (+")
     assert safe.reason_2.isna().all()

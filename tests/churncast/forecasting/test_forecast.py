@@ -296,3 +296,5 @@ def test_a_yearly_invoice_is_not_a_months_revenue(forecast, customers, periods):
         assert today == pytest.approx(customers.fee[customers.end.isna()].sum())
     # The same fee on both terms is a monthly one.
     assert forecast()[0].figures.monthly.total.revenue.mean[0] == pytest.approx(today)
+    with pytest.raises(ChurncastError, match="'once' in 'term' is not a billing period"):
+        forecast(billed.replace({periods[1]: "once"}), revenue="amount", revenue_per="term")
