@@ -40,7 +40,8 @@ def snapshots(frame, dates, lookback):
         ),
         features=keyed_features([("size", "number"), ("product", "category")]),
     )
-    cells = pa.RecordBatch.from_pandas(frame.assign(day=pd.to_datetime(frame.day, unit="D")))
+    table = pa.Table.from_pandas(frame.assign(day=pd.to_datetime(frame.day, unit="D")))
+    (cells,) = table.combine_chunks().to_batches()
     lines, _ = parse_lines(Rows(cells, "log", np.arange(len(frame))), log)
     histories = build_histories(pa.table(lines), log)
     table = pa.Table.from_batches(build_snapshots(histories, log, np.array(dates))).to_pandas()
