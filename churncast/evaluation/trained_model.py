@@ -78,10 +78,10 @@ class TrainedModel:
         if missing:
             raise damaged_records_error(self.records, split)
 
-    def sample(self, split: SplitName) -> Observations | None:
+    def sample(self, split: SplitName, every_file: bool = False) -> Observations | None:
         """A sample of a split that fits in memory, with true outcome shares; None if empty."""
         most = int(np.clip(_CELLS // max(len(self.summary.features), 1), _FEWEST_ROWS, _MOST_ROWS))
-        pieces = sample_records(self.records, self.summary, split, most)
+        pieces = sample_records(self.records, self.summary, split, most, every_file)
         return (
             (undo_outcome_sampling(concatenate(pieces), self.manifest) or None) if pieces else None
         )

@@ -1,5 +1,7 @@
 """What a job writes about its trained model: the drift reference, `metrics.json` and the report."""
 
+from functools import partial
+
 from churncast.contact_list.plan import PLAN, ContactPlan
 from churncast.decisions.rules import Costs
 from churncast.evaluation.model_scores import METRICS, EvaluationSettings, Metrics
@@ -29,7 +31,8 @@ def add_drift_reference(config: Config, summary: Summary) -> None:
     folder, manifest = model_at(config.output)
     horizon = (config.decision and config.decision.horizon) or manifest.horizons[0]
     final = load_predictor(folder, manifest)
-    reference = drift_reference_for(final, trained.predictor, summary, trained.sample, horizon)
+    sample = partial(trained.sample, every_file=True)  # A gap in it would later pass for drift.
+    reference = drift_reference_for(final, trained.predictor, summary, sample, horizon)
     write_atomically(
         storage.join(folder, MANIFEST), as_json(manifest.model_copy(update={"baseline": reference}))
     )

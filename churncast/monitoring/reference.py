@@ -17,6 +17,7 @@ from churncore.artifacts.drift_reference import DriftReference, Histogram
 from churncore.artifacts.feature_statistics import Statistics
 from churncore.artifacts.manifest import Manifest
 from churncore.artifacts.summary import SplitName, Summary
+from churncore.events.feature_names import SINCE_THE_LAST
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import Feature
 from churncore.survival.looking_ahead import look_ahead
@@ -58,7 +59,7 @@ def drift_reference_for(
     if not known:
         return None
     scored = unseen if len(unseen) >= _FEWEST_UNSEEN else known
-    features = {f.key: bins_for(f, known, manifest.statistics) for f in manifest.table.features}
+    features = {f.key: _drift_bins(f, known, manifest) for f in manifest.table.features}
     risk = risk_of(predictor, scored, horizon)
     empty = DriftReference(
         horizon=horizon,
@@ -116,6 +117,15 @@ def bins_for(feature: Feature, customers: Observations, statistics: Statistics) 
     if feature.kind == "number":
         return _by_decile(customers.column(feature.key))
     return Histogram(values=list(statistics.categories[feature.key])[:_MOST_VALUES], counts=[])
+
+
+def _drift_bins(feature: Feature, customers: Observations, manifest: Manifest) -> Histogram:
+    """Like `bins_for`, but in weeks for the time since an event. Days would show the weekday."""
+    bins = bins_for(feature, customers, manifest.statistics)
+    if feature.name.endswith(SINCE_THE_LAST.format("")) and manifest.table.columns.unit == "days":
+        weeks = np.unique(np.ceil(np.array(bins.edges) / 7))
+        return bins.model_copy(update={"edges": (7 * weeks - 0.5).tolist()})
+    return bins
 
 
 def counted(bins: Histogram, customers: Observations, key: str) -> Histogram:

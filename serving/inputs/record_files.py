@@ -80,12 +80,17 @@ def _split(data: bytes) -> tuple[list[bytes], bytes, str]:
 
 
 def sample_records(
-    folder: str, summary: Summary, split: SplitName, most: int
+    folder: str, summary: Summary, split: SplitName, most: int, every_file: bool = False
 ) -> list[Observations]:
-    """Read an evenly spread sample of one split, of up to about `most` rows, as batches."""
+    """Read an evenly spread sample of one split, of up to about `most` rows, as batches.
+
+    Of a large split it reads only some files, unless `every_file` is set. That is quicker, but
+    leaves gaps in whatever the input was sorted by.
+    """
     files, rows = summary.paths(folder, split), summary.splits[split].rows
     # Files follow the input's order, which may be by date, so a few of them would not do.
-    count = min(len(files), max(_FEWEST_FILES, -(-len(files) * 2 * most // max(rows, 1))))
+    enough = max(_FEWEST_FILES, -(-len(files) * 2 * most // max(rows, 1)))
+    count = len(files) if every_file else min(len(files), enough)
     picked = [files[(2 * number + 1) * len(files) // (2 * count)] for number in range(count)]
     every = round(rows * count / max(len(files), 1) / most)
     return list(read_records(picked, summary.table, every)) if rows else []

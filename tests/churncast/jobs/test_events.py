@@ -12,10 +12,16 @@ from typer.testing import CliRunner
 
 import churncast
 from churncast.cli.app import app
+from churncast.evaluation import trained_model
+from churncast.jobs.model_results import add_drift_reference
+from churncast.monitoring.monitor import monitor
 from churncast.simulation import AS_OF
 from churncore.artifacts.manifest import model_at
+from churncore.artifacts.summary import read_summary
 from churncore.config.loading import load_config
+from churncore.config.request import Request
 from churncore.errors import ChurncastError
+from serving.inputs import record_files
 from serving.models.loading import load_predictor
 from serving.online.http import build_app
 from tests.businesses import business as aging_business
@@ -261,3 +267,35 @@ def test_the_tenure_baseline_learns_that_risk_rises_with_tenure(tmp_path):
     assert found == pytest.approx(
         roc_auc_score(active.end.notna(), (then - active.start).dt.days), abs=0.06
     )
+
+
+def test_monitor_is_quiet_on_another_day_of_the_week(tmp_path):
+    table = aging_business(1500)[["id", "start", "end"]]
+    visits = table.merge(pd.DataFrame({"day": pd.bdate_range(end=TODAY, periods=300)}), "cross")
+    visits = visits[(visits.day >= visits.start) & ~(visits.day >= visits.end)]
+    visits = visits.sample(frac=0.3, random_state=0)[["id", "day"]]
+    paths = {name: str(tmp_path / f"{name}.csv") for name in ("customers", "visits")}
+    table.to_csv(paths["customers"], index=False)
+    visits.to_csv(paths["visits"], index=False)
+    data = {"source": paths["customers"], "id": "id"}
+    data["subscriptions"] = {"start": "start", "end": "end"}
+    data["events"] = {"visits": {"source": paths["visits"], "time": "day"}}
+    trained = churncast.run({"data": data, "output": str(tmp_path / "out"), **QUICK}).model
+    sunday = Request(as_of="2025-12-28", events={"visits": paths["visits"]})
+    drifts = monitor(trained, paths["customers"], None, sunday).features
+    assert not drifts["visits: time since the last"].alarm
+
+
+def test_the_drift_reference_misses_no_file_of_records(business_run, copy_of, monkeypatch):
+    monkeypatch.setattr(record_files, "_FEWEST_FILES", 1)
+    monkeypatch.setattr(trained_model, "_MOST_ROWS", 2000)
+    read, records_in = [], record_files._records_in
+    monkeypatch.setattr(
+        record_files, "_records_in", lambda path: read.append(path) or records_in(path)
+    )
+    config = load_config(copy_of(business_run) / "config.yaml")
+    summary = read_summary(f"{config.output}/data", config)
+    add_drift_reference(config, summary)
+    files = summary.paths(f"{config.output}/data", "refit")
+    assert len(files) > 1
+    assert set(files) <= set(read)
