@@ -19,6 +19,7 @@ plugins:
             show_source: false
             docstring_section_style: list
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
+extra_css: [manual.css]
 nav:
   - index.md
   - tutorial.md
