@@ -41,7 +41,7 @@ def main() -> None:
     data = [from_observations(splits[name], manifest) for name in ("train", "validation")]
     ours = Fit(manifest, *data, settings).run_epoch
 
-    numbers, codes, labels, _ = (tensor[:rows] for tensor in data[0].chunks[0].tensors())
+    numbers, codes, labels, *_ = (tensor[:rows] for tensor in data[0].chunks[0].tensors())
     examples = (numbers, codes), np.vstack(unpacked(labels)).T
     batches = tf.data.Dataset.from_tensor_slices(examples).batch(1024, drop_remainder=True).cache()
     model = OnMatrices(Fit(manifest, *data, settings).network)
