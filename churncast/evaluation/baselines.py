@@ -14,7 +14,7 @@ from churncore.survival.kaplan_meier import StepCurve, kaplan_meier
 
 _MOST_VALUES, _MOST_EXAMPLES, _MOST_CELLS = 32, 50_000, 5_000_000
 _ROWS_FOR_THE_ENCODER = 20_000
-_L2 = 1 / 0.3
+_L2 = 1 / 0.3  # Dividing the rows' weights by it sets the penalty in any scikit-learn release.
 _LEAVERS_IN_A_BAND, _MOST_BANDS = 50, 30
 
 

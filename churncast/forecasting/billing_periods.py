@@ -17,6 +17,7 @@ _PERIOD = re.compile(
 )
 _COUNTS = {"one": 1, "two": 2, "three": 3, "six": 6, "half": 0.5, "semi": 0.5}
 _DAY = 1 / DAYS_IN["month"]
+# "daily" is "dai" and "ly".
 _MONTHS_IN = {"day": _DAY, "dai": _DAY, "week": 7 * _DAY, "month": 1, "quarter": 3}
 _MONTHS_IN |= {"year": 12, "annual": 12}
 _FEWEST_ROWS = 10

@@ -214,8 +214,8 @@ def forecast_text(result: ForecastResult) -> str:
                 limits = f"{band.low[month]:,.0f} to {band.high[month]:,.0f}" if month else ""
                 row += [f"{band.mean[month]:,.0f}", limits]
             rows.append(row)
-        if monthly.new:
-            for name, totals in ((name, totals) for name, totals in monthly.new if totals):
+        for name, totals in monthly.new or ():
+            if totals:
                 column = [f"new {name}", *(f"{total:,.0f}" for total in totals)]
                 rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
     else:

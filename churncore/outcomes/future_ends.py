@@ -66,8 +66,8 @@ def hindsight_note(profile: TableProfile, columns: Columns) -> str | None:
     if (taken := later_export_day(profile, columns)) is None:
         return None
     return (
-        f"The data goes on to {taken}, so ends after {date_of(_as_of(columns))} are taken as not "
-        f"yet known on that day. For today's risks, set as_of to the later day. {_ADVICE}"
+        f"The data goes on to {taken}. For today's risks, set as_of to that day. As it stands, "
+        f"ends after {date_of(_as_of(columns))} are taken as not yet known. {_ADVICE}"
     )
 
 

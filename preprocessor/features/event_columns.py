@@ -65,19 +65,20 @@ def choose_event_columns(
 ) -> tuple[EventColumns, dict[str, str]]:
     """Sort a table's columns by its first rows, and give the reason for each that is left out."""
     settings = columns.events[name]
-    named = [settings.id or columns.id, settings.time, *settings.exclude]
+    id_name = settings.id or columns.id
+    named = [id_name, settings.time, *settings.exclude]
     reserved = {part.require(column) for column in named if column}
     names = in_model_order(
         n for n in part.schema.names if n not in reserved and not part.is_nested(n)
     )
-    if (rows := next(part.read([*filter(None, named[:2]), *names]), None)) is None:
+    if (rows := next(part.read([*filter(None, [id_name]), settings.time, *names]), None)) is None:
         raise ChurncastError(f"{part.file} has a header but no rows.")
     kinds = {column: _kind(column, rows.cells[column], is_dated) for column in names}
     for column in [column for column in names if kinds[column] == "number"]:
         if _is_a_second_time(column, rows.cells[column], rows.cells[settings.time], is_dated):
             kinds[column] = "date"
-    for column in [column for column in names if kinds[column] == "category" and named[0]]:
-        if _is_each_customers_own(rows.cells[column], rows.cells[named[0]]):
+    for column in [column for column in names if kinds[column] == "category"]:
+        if id_name and _is_each_customers_own(rows.cells[column], rows.cells[id_name]):
             kinds[column] = "each value belongs to one customer, like the name of a user"
     numbers, categories, dates = (
         [column for column in names if kinds[column] == kind]

@@ -214,9 +214,9 @@ def disagreeing_features(
 def _export_time_problem(shift: RateShift, certain: bool) -> FeatureProblem:
     return FeatureProblem(
         f"it seems to have been recorded at the time of the export, and so to describe who has "
-        f"left. With it, today's customers would get {np.exp(shift.size):.2f} times as much risk "
-        "as the recent past suggests. Give its value as it stood at the start, or "
-        "dated snapshots",
+        f"left. With it, a model expects {np.exp(shift.size):.2f} times as much churn among "
+        "today's customers, and the past does not support that. Give its value as it stood at the "
+        "start, or dated snapshots",
         certain,
     )
 
