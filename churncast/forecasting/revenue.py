@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow.compute as pc
 
-from churncast.forecasting.billing_periods import months_by_row, months_in, typical_amounts
+from churncast.forecasting.billing_periods import months_by_row, months_in, refuse_other_periods
 from churncore.arrays import Floats
 from churncore.config import DecimalMark, Forecast
 from churncore.errors import ChurncastError
@@ -19,10 +19,6 @@ from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.text import MISSING_WORDS, as_text, name_words
 
 _NAMES_A_CURRENCY = r"^(\w+ )?(currency|ccy)( (iso )?code)?$"
-_NAMES_A_MONTH = r"\b(mrr|month(ly)?)\b"
-_NAMES_A_YEAR = r"\b(arr|acv|annual|year(ly)?)\b"
-_NAMES_A_BILLING_PERIOD = r"\b(billing|interval|cycle|frequency)\b"
-_MOST_PERIODS = 30
 _SAME = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "zł": "PLN"}
 
 
@@ -79,7 +75,7 @@ class RevenueReader:
         if reader._period_column:
             first.require(reader._period_column)
         elif names and settings.revenue_per is None:
-            reader._refuse_other_periods(parts)
+            refuse_other_periods(settings, parts, reader.read)
         return reader
 
     @property
@@ -113,37 +109,6 @@ class RevenueReader:
         per = self.settings.revenue_per
         return per if per and np.isnan(months_in(per)) else None
 
-    def _refuse_other_periods(self, parts: list[Part]) -> None:
-        """Stop if the amounts seem to be yearly, or those of invoices for several periods."""
-        first, names = parts[0], self.settings.columns
-        words, name = name_words(" ".join(names)), " * ".join(names)
-        if re.search(_NAMES_A_MONTH, words):
-            return
-        cure = "If it is a monthly amount, set forecast.revenue_per: month."
-        if re.search(_NAMES_A_YEAR, words) and len(names) == len(self.settings.revenue or ()):
-            raise ChurncastError(
-                f"{first.file}: {name!r} is named like a yearly amount, and the forecast is by "
-                f"month.\nSet forecast.revenue_per: year. {cure}"
-            )
-        for column in _period_columns(first):
-            batches = (rows.kept() for part in parts for rows in part.read([column, *names]))
-            amounts = typical_amounts(
-                (months_by_row(rows.cells[column]), self.read(rows)) for rows in batches
-            )
-            shortest, longest = min(amounts, default=1), max(amounts, default=1)
-            if shortest == longest:
-                is_doubtful = longest != 1 and bool(
-                    re.search(_NAMES_A_BILLING_PERIOD, name_words(column))
-                )
-            else:  # Is their ratio nearer to that of the periods than to 1?
-                is_doubtful = amounts[longest] / amounts[shortest] > (longest / shortest) ** 0.5
-            if is_doubtful:
-                raise ChurncastError(
-                    f"{first.file}: {name!r} seems to be the amount for each billing period in "
-                    f"{column!r}, so its sum would not be a month's revenue.\n"
-                    f"Set forecast.revenue_per: {column}. {cure}"
-                )
-
     def notes(self, revenue: Floats, file: str) -> list[str]:
         """Name the bad values among the rows in force today, and raise if there are no others."""
         name = " * ".join(self.settings.columns)
@@ -158,17 +123,3 @@ class RevenueReader:
             for fault, count in faults.items()
             if count
         ]
-
-
-def _period_columns(part: Part) -> list[str]:
-    """List the columns whose first rows hold periods in words, such as `monthly` and `yearly`."""
-    texts = [name for name in part.schema.names if part.holds_text(name)]
-    if not texts or (rows := next(part.read(texts), None)) is None:
-        return []
-    values = {name: pc.unique(as_text(rows.cells[name])) for name in texts}
-    return [
-        name
-        for name in texts
-        if len(values[name]) <= _MOST_PERIODS
-        and any(months_in(text) > 0 for text in values[name].to_pylist())
-    ]
