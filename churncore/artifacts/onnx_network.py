@@ -7,6 +7,7 @@ likewise stands for the average. The outputs have the customers as their last ax
 
 import hashlib
 import logging
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,6 +42,9 @@ def converted(function: Any, signature: Any, tf2onnx: Any) -> bytes:
     handlers = {"SelectV2": (_keep_as_where, ["Where"]), "Expm1": (_expm1, [])}
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)
     logging.getLogger("tensorflow").addFilter(_is_not_about_tables)
+    # To survive a failed optimisation it would copy the graph before each, which takes most of the
+    # conversion's time.
+    os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "false")
     model, _ = tf2onnx.convert.from_function(
         function, signature, _OPSET, custom_op_handlers=handlers
     )

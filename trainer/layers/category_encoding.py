@@ -32,22 +32,24 @@ class CategoryEncoding(keras.layers.Layer):
     def __init__(self, counts: Sequence[Sequence[int]], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._counts = tuple(np.array(own, int) for own in counts)
-        self._shares = tuple(
-            (own[:MOST_ONE_HOT_VALUES, None] / max(own.sum(), 1)).astype(np.float32)
-            for own in self._counts
-        )
-        self.variance = float(sum(_HEIGHT**2 * (s * (1 - s)).sum() for s in self._shares))
+        # Each output stands for one value of one category.
+        outputs = [
+            (category, code, len(own), count / max(own.sum(), 1))
+            for category, own in enumerate(self._counts)
+            for code, count in enumerate(own[:MOST_ONE_HOT_VALUES])
+        ]
+        columns = np.array(outputs).reshape(-1, 4).T[..., None]
+        self._categories, self._codes, self._unseen_codes = columns[:3].astype(np.int32)
+        self._shares = columns[3].astype(np.float32)
+        self.variance = _HEIGHT**2 * float((self._shares * (1 - self._shares)).sum())
         """The outputs' summed variance, by which the next layer's first weights are scaled."""
-        self.width = sum(map(len, self._shares))
+        self.width = len(outputs)
 
     def call(self, codes: tf.Tensor) -> tf.Tensor:
-        codes = batch_last(codes)
-        blocks = [tf.zeros([0, tf.shape(codes)[1]])]
-        for index, (shares, counts) in enumerate(zip(self._shares, self._counts, strict=True)):
-            own = codes[index]
-            hot = tf.cast(own == np.arange(len(shares), dtype=np.int32)[:, None], tf.float32)
-            blocks.append((hot - shares) * (_HEIGHT * tf.cast(own < len(counts), tf.float32)))
-        return batch_first(tf.concat(blocks, axis=0))
+        own = tf.gather(batch_last(codes), self._categories[:, 0])
+        hot = tf.cast(own == self._codes, tf.float32)
+        is_known = tf.cast(own < self._unseen_codes, tf.float32)
+        return batch_first((hot - self._shares) * (_HEIGHT * is_known))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.width
