@@ -64,20 +64,12 @@ def request_for(config: Config) -> Request:
     )
 
 
-def refuse_stale_as_of(table: Input, config: Config) -> None:
-    """Stop if the source is a newer export than the model's, but the config keeps the old date.
-
-    All that has happened since would be hidden, so those who have left would seem to be active.
-    """
+def request_after_training(config: Config) -> Request:
+    """Build `request_for` a source that may have been exported anew since the model's training."""
     summary = read_result(Summary, storage.join(config.output, "data", SUMMARY))
-    if summary is None or summary.ends_in_hindsight or config.data.as_of != summary.as_of:
-        return
-    if summary.as_of and (day := table.schema.churn.later_export_day(table.profile)):
-        raise ChurncastError(
-            f"{table.first_part.file} goes on to {day}, but as_of is still {summary.as_of}, the "
-            "day of the export that the model was trained on. Customers who have left since would "
-            "count as active.\nSet as_of to the day of this export, or remove it from the config."
-        )
+    day = summary.as_of if summary and not summary.ends_in_hindsight else None
+    is_from_training = day is not None and config.data.as_of == day
+    return request_for(config).model_copy(update={"as_of_is_from_training": is_from_training})
 
 
 def checked_horizon(horizon: float | None, manifest: Manifest, key: str) -> float:

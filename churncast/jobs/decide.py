@@ -8,7 +8,7 @@ from churncast.contact_list.plan import ContactPlan, choose_customers, prospect_
 from churncast.contact_list.prospects import read_prospects
 from churncast.contact_list.suppression import suppressed_ids
 from churncast.jobs.stale_results import renew_report
-from churncast.opening import opened, refuse_stale_as_of, request_for, source_of
+from churncast.opening import opened, request_after_training, source_of
 from churncast.report import printing
 from churncore.artifacts.manifest import Folders, read_manifest
 from churncore.config import Config
@@ -88,8 +88,7 @@ def decide(config: Config | Given) -> DecisionResult:
         suppressed = suppressed_ids(config.decision, manifest.table.columns.id or ID, project)
         source = source_of(config, manifest.table)
         predictor = load_predictor(folder, extract.manifest)
-        with opened(source, manifest.table, request_for(config)) as table:
-            refuse_stale_as_of(table, config)
+        with opened(source, manifest.table, request_after_training(config)) as table:
             prospects = read_prospects(table, predictor, extract, scratch)
         for text in table.notes:
             note(text)

@@ -20,7 +20,7 @@ from churncast.forecasting.tables import tables_of
 from churncast.forecasting.values import groups_of
 from churncast.jobs.model_results import last_plan
 from churncast.jobs.stale_results import renew_report
-from churncast.opening import refuse_stale_as_of, request_for, source_of
+from churncast.opening import request_after_training, source_of
 from churncast.report import printing
 from churncore.artifacts.json_files import as_json, read_result
 from churncore.artifacts.manifest import Folders, read_manifest
@@ -98,7 +98,7 @@ def forecast(config: Config | Given) -> ForecastResult:
         segments = choose_segments(manifest, metrics.importance if metrics else {}, config.segments)
         source, request, predictor = (
             source_of(config, schema),
-            request_for(config),
+            request_after_training(config),
             load_predictor(folder, manifest),
         )
         monthly = None
@@ -109,7 +109,6 @@ def forecast(config: Config | Given) -> ForecastResult:
             values, table = expected_purchases(
                 source, request, predictor, settings.months, segments
             )
-        refuse_stale_as_of(table, config)
         for text in (*table.notes, *(monthly.notes if monthly else ())):
             note(text)
         by_segment: dict[str, dict[str, SegmentValue]] = {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from churncast.jobs.predict import PREDICTIONS, destination_of, run_prediction
 from churncast.monitoring.monitor import MonitoringResult, monitor
-from churncast.opening import request_for
+from churncast.opening import request_after_training, request_for
 from churncore.artifacts.manifest import Folders, read_manifest
 from churncore.config import Config
 from churncore.errors import without_passwords
@@ -29,7 +29,7 @@ def score(config: Config) -> Scoring:
     """Write today's predictions where `run` writes them, and then check the input for drift."""
     model, runner = Folders.within(config.output).model, Runner.of(config.beam)
     manifest, destination = read_manifest(model), destination_of(config, runner)
-    request = request_for(config).model_copy(
+    request = request_after_training(config).model_copy(
         update=config.model_dump(include={"horizons", "threshold"})
     )
     customers = config.data.customers

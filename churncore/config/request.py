@@ -14,6 +14,8 @@ class Request(Section):
     horizons: Times | None = None
     threshold: Threshold | None = None
     as_of: date | None = None
+    as_of_is_from_training: bool = False
+    """Whether `as_of` is left over from the model's own export, so that a later one is refused."""
     spread: bool = False
     """Add the lowest and highest `churn_<h>` among the members."""
     explain: bool = False

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from churncore.artifacts.summary import Summary
 from churncore.config.request import Request
+from churncore.errors import ChurncastError
 from churncore.execution.flow import Flow
 from churncore.feature_sources.inputs import (
     Input,
@@ -54,7 +55,7 @@ class TableFeatures(FeatureSource):
         table = self._joined(
             flow, with_profile(flow, table, request, folder), source, folder, labelled
         )
-        return flow.call("Judge the ends", _with_notes, table)
+        return flow.call("Judge the ends", _with_notes, table, request)
 
     def reopen(self, flow: Flow, source: Source, summary: Summary, folder: str | None) -> Input:
         schema = summary.table
@@ -148,8 +149,21 @@ def with_spells(spells: SpellTable, table: Input) -> Input:
     )
 
 
-def _with_notes(table: Input) -> Input:
+def _refuse_later_export(table: Input) -> None:
+    """Stop if a table goes on past its as-of date, which would hide all that has happened since."""
+    if day := table.schema.churn.later_export_day(table.profile):
+        raise ChurncastError(
+            f"{table.first_part.file} goes on to {day}, but as_of is still {table.schema.as_of}, "
+            "the day of the export that the model was trained on. Customers who have left since "
+            "would count as active.\n"
+            "Set as_of to the day of this export, or remove it from the config."
+        )
+
+
+def _with_notes(table: Input, request: Request) -> Input:
     """Decide what future ends mean, and say what is assumed of any columns or rows that lack."""
+    if request.as_of_is_from_training:
+        _refuse_later_export(table)
     part, (schema, notes) = table.first_part, table.schema.churn.with_future_ends(table.profile)
     present = list(filter(part.find, schema.columns.outcome.columns.values()))
     for text in schema.churn.assumptions(present).values():

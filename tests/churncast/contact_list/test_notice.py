@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import churncast
+from churncast.jobs.score import score
 from churncore.config.loading import load_config
 from churncore.errors import ChurncastError
 from tests.businesses import AS_OF, DATES, TODAY, business
@@ -48,9 +49,10 @@ def test_no_reason_is_larger_than_the_risk(job):
 def test_a_new_export_is_not_read_as_of_the_old_day(job, copy_of):
     folder, table = copy_of(job), export(NEXT_MONTH)
     table.to_csv(folder / "customers.csv", index=False)
-    for command in (churncast.decide, churncast.forecast):
+    for command in (churncast.decide, churncast.forecast, score):
         with pytest.raises(ChurncastError, match="to 2026-01-31, but as_of is still 2025-12-31"):
-            command(folder / "config.yaml")
+            command(load_config(folder / "config.yaml"))
+    assert (folder / "out/predictions.csv").read_text() == (job / "out/predictions.csv").read_text()
     config = load_config(folder / "config.yaml", ["data.subscriptions.as_of=null"])
     listed = pd.read_csv(churncast.decide(config).actions).id
     assert len(listed) > 100
