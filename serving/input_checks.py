@@ -43,7 +43,7 @@ def check_inputs(inputs: EncodedFeatures, manifest: Manifest) -> InputChecks:
     blank = [operator.indexOf(values, "") if "" in values else -1 for values in vocabularies]
 
     def count(mask: np.ndarray) -> Ints:
-        if not mask.any():
+        if not np.count_nonzero(mask):
             return np.zeros(mask.shape[1], int)
         # Quicker than a sum. A matrix product would wake BLAS's threads, which then spin.
         return np.asarray(np.einsum("rc->c", mask, dtype=np.int32), int)
@@ -60,6 +60,8 @@ def check_inputs(inputs: EncodedFeatures, manifest: Manifest) -> InputChecks:
 def describe(checks: InputChecks, manifest: Manifest) -> Iterator[str]:
     """Yield a warning for each feature that is unusually often empty or out of range, or unseen."""
     rows, statistics = checks.rows, manifest.statistics
+    if rows < _FEWEST_ROWS and not checks.unseen_categories.any():
+        return
     names = {feature.key: feature.name for feature in manifest.table.features}
 
     def shifted(count: int, usual: float) -> bool:

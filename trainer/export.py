@@ -80,7 +80,7 @@ def to_saved_model(network: HazardModel, manifest: Manifest) -> dict[str, bytes]
     fields = feature_fields(manifest.table) or {ID: OUTCOME_FIELDS[ID]}
     # Log survival at any time is a weighted sum of the intervals' rates.
     one_rate_each = Curves.on_grid(manifest.intervals, -np.tri(len(manifest.intervals)))
-    to_buckets = np.array([one_rate_each.log_survival(edge) for edge in manifest.buckets], "f4")
+    to_buckets = one_rate_each.log_survival_at(manifest.buckets).astype(np.float32)
 
     def from_features(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         logits, of_causes = network.all_logits(*network.coding.call(features))

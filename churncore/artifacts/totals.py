@@ -74,7 +74,7 @@ def customer_risks(curves: Curves, active: Observations, manifest: Manifest) -> 
     steps = pairwise(churn.churn_by_step(remaining, active, ends))
     for month, (before, after) in enumerate(steps, 1):
         columns[f"{_MONTH_COLUMN}{month}"] = (after - before).astype(np.float32)
-    logs = [remaining.log_survival(edge) for edge in manifest.buckets]
+    logs = remaining.log_survival_at(manifest.buckets)
     columns[_CUSTOMERS] = active.weight
     return pa.record_batch(
         columns | {_BUCKET: bucket_index(logs, manifest.threshold).astype(np.int16)}

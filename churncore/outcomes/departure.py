@@ -96,10 +96,9 @@ class Departure(ChurnDefinition):
         remaining = from_now(
             curves.where(active[scored]), customers.outcomes().where(active), manifest
         )
-        from_start = {
-            time: start_curves.log_survival(time) for time in {*manifest.horizons, *edges}
-        }
-        ahead = {time: remaining.log_survival(time) for time in from_start}
+        times = sorted({*manifest.horizons, *edges})
+        from_start = start_curves.log_survival_at(times)
+        ahead = remaining.log_survival_at(times)
 
         columns = {
             self.clock_column: pa.array(
@@ -107,9 +106,11 @@ class Departure(ChurnDefinition):
             )
         }
         for horizon in manifest.horizons:
-            columns[f"survival_{horizon:g}"] = number_column(np.exp(from_start[horizon]), scored)
+            survival = np.exp(from_start[times.index(horizon)])
+            columns[f"survival_{horizon:g}"] = number_column(survival, scored)
         for horizon in manifest.horizons:
-            columns[f"churn_{horizon:g}"] = number_column(0 - np.expm1(ahead[horizon]), active)
+            churn = 0 - np.expm1(ahead[times.index(horizon)])
+            columns[f"churn_{horizon:g}"] = number_column(churn, active)
         if causes := self.schema.causes:
             by_cause = churn_by_cause(remaining, manifest.horizons)
             for horizon, risks in zip(manifest.horizons, by_cause, strict=True):
@@ -120,7 +121,7 @@ class Departure(ChurnDefinition):
             ("bucket_from_now", ahead, active),
             ("bucket", from_start, scored),
         ):
-            indices = bucket_index([logs[edge] for edge in edges], manifest.threshold)
+            indices = bucket_index(logs[list(map(times.index, edges))], manifest.threshold)
             columns[name] = bucket_column(indices, rows, edges)
         return columns
 

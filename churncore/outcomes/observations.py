@@ -163,8 +163,9 @@ class Observations:
 
     def numbers(self, keys: list[str]) -> Floats:
         """Return numeric columns as a float32 matrix, shape (rows, keys)."""
-        columns = np.array([self.column(key) for key in keys], np.float32)
-        return np.ascontiguousarray(columns.reshape(len(keys), len(self)).T)
+        if not keys:
+            return np.zeros((len(self), 0), np.float32)
+        return np.asarray(self.batch.select(keys).to_tensor(null_to_nan=True), np.float32)
 
     def outcomes(self, *others: str) -> Observations:
         """Return only the outcome columns and any `others`, without ids and features."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -83,7 +84,12 @@ def bucket_column(indices: Ints, rows: Bools, edges: Sequence[float]) -> pa.Arra
     """
     column = np.zeros(len(rows), np.int32)
     column[rows] = indices
-    return pa.array(bucket_names(edges), pa.string()).take(_masked(column, rows))
+    return _names_of_buckets(*edges).take(_masked(column, rows))
+
+
+@lru_cache(maxsize=64)
+def _names_of_buckets(*edges: float) -> pa.Array:
+    return pa.array(bucket_names(edges), pa.string())
 
 
 def _masked(values: np.ndarray, valid: Bools) -> pa.Array:

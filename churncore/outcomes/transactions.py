@@ -97,7 +97,7 @@ class Inactivity(ChurnDefinition):
         ahead = from_now(curves, customers.outcomes().where(scored), manifest)
         for horizon in manifest.horizons:
             columns[f"churn_{horizon:g}"] = number_column(self.churn_within(ahead, horizon), scored)
-        logs = [curves.log_survival(edge) for edge in manifest.buckets]
+        logs = curves.log_survival_at(manifest.buckets)
         indices = bucket_index(logs, manifest.threshold)
         return columns | {
             "next_transaction_bucket": bucket_column(indices, scored, manifest.buckets)

@@ -112,8 +112,9 @@ class RejectedRows:
     @property
     def mistakes(self) -> Bools:
         """A mask of the rows that were rejected for a mistake that the user should fix."""
-        codes = [code for code, rejection in enumerate(self._rejections) if rejection.cure]
-        return np.isin(self._codes, codes)
+        # A usable row's code is -1, which reads the last entry.
+        is_mistake = np.array([*(bool(rejection.cure) for rejection in self._rejections), False])
+        return is_mistake[self._codes]
 
     def listing(self, rows: Bools) -> pa.RecordBatch:
         """Return the rows in the mask `rows` as text, after columns of reason and location."""
@@ -127,6 +128,8 @@ class RejectedRows:
     @property
     def reasons(self) -> pa.Array:
         """Each row's reason for rejection, or null if the row is usable."""
+        if not self._rejections:
+            return pa.nulls(len(self._codes), pa.string())
         reasons = pa.array([rejection.reason for rejection in self._rejections], pa.string())
         return reasons.take(pa.array(self._codes, mask=self.usable))
 

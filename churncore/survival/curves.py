@@ -1,9 +1,9 @@
 """Survival curves, and the churn probabilities, lifetimes and buckets computed from them."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import batched, pairwise
 
 import numpy as np
 
@@ -98,18 +98,28 @@ class Curves:
         return Curves(self.knots, self.logs.take(indices, axis=1), causes)
 
     def log_survival(self, time: Floats | float) -> Floats:
-        """Return each customer's log S(time). `time` is a scalar, or has the shape (customers,)."""
+        """Return each customer's log S(time).
+
+        Args:
+            time: A scalar, or shape (customers,). To read several times at once, the shape (times,
+                1) or (times, customers), which gives the result the shape (times, customers).
+        """
         # With so few knots, counting them is several times as quick as a binary search.
         knots = self.knots
         segment = np.less.outer(knots[1:-1], time).sum(axis=0, dtype=np.uint16).astype(int)
         share = (time - knots[segment]) / (knots[1:] - knots[:-1])[segment]
-        if segment.ndim:
+        if segment.ndim and segment.shape[-1] != 1:
             flat = segment * len(self) + np.arange(len(self))
             before, after = self.logs.take(flat), self.logs.take(flat + len(self))
-        else:
-            before, after = self.logs[segment], self.logs[segment + 1]
+        else:  # All customers share the times, so whole rows are read.
+            rows = segment.reshape(segment.shape[:-1])
+            before, after = self.logs[rows], self.logs[rows + 1]
         logs: Floats = before + share * np.minimum(after.astype(float) - before, 0)
         return logs
+
+    def log_survival_at(self, times: Sequence[float]) -> Floats:
+        """Return log S at times that all customers share, shape (times, customers)."""
+        return _at_each(self.log_survival, times, len(self))
 
     def survival(self, time: Floats | float) -> Floats:
         """Return each customer's S(time), the probability of no event by `time`."""
@@ -181,13 +191,16 @@ class Remaining:
         )
 
     def log_survival(self, horizon: Floats | float) -> Floats:
-        """Return the log of each customer's probability of staying for a further `horizon`."""
+        """Return the log of each customer's probability of staying for a further `horizon`.
+
+        It takes the same shapes as `Curves.log_survival`.
+        """
         # The curve counts every departure. Someone who has not given notice cannot be among those
         # that are already scheduled, or the total would count them twice.
         shares = np.array([*self.known_ahead, 0])
         unscheduled = RateFactors(NOTICE_BANDS[: len(shares)], 1 - shares)
         level = self.level or _UNCHANGED
-        logs, at_lower = np.zeros(len(self.tenure)), self.log_now
+        logs, at_lower = np.zeros(np.broadcast(horizon, self.tenure).shape), self.log_now
         for lower, upper in pairwise([*sorted({*unscheduled.starts, *level.starts}), np.inf]):
             if np.count_nonzero(horizon > lower):
                 at_upper = self.curves.log_survival(self.tenure + np.minimum(horizon, upper))
@@ -197,6 +210,10 @@ class Remaining:
         if (end := self.scheduled_end) is None:
             return logs
         return np.where(end <= horizon, -np.inf, np.where(end <= LONGEST_NOTICE, 0, logs))
+
+    def log_survival_at(self, horizons: Sequence[float]) -> Floats:
+        """Return `log_survival` for each of some horizons, shape (horizons, customers)."""
+        return _at_each(self.log_survival, horizons, len(self.tenure))
 
     def churn(self, horizon: Floats | float) -> Floats:
         """Return each customer's probability of leaving within `horizon` from now."""
@@ -254,11 +271,17 @@ def _area_under(
     return area
 
 
-def bucket_index(logs_at_edges: Sequence[Floats], threshold: float) -> Ints:
+def _at_each(read: Callable[[Floats], Floats], times: Sequence[float], customers: int) -> Floats:
+    """Call a `log_survival` on as many times at once as stay in the processor's cache."""
+    blocks = batched(times, max(_CUSTOMERS_AT_ONCE // max(customers, 1), 1), strict=False)
+    return np.concatenate([read(np.array(block, float)[:, None]) for block in blocks])
+
+
+def bucket_index(logs_at_edges: Floats, threshold: float) -> Ints:
     """Find each customer's first bucket at whose upper edge survival is at most `threshold`.
 
     Args:
-        logs_at_edges: For each bucket edge in order, log S with the shape (customers,).
+        logs_at_edges: The value of log S at each bucket edge in order, shape (edges, customers).
         threshold: A survival probability.
 
     Returns:
@@ -266,7 +289,7 @@ def bucket_index(logs_at_edges: Sequence[Floats], threshold: float) -> Ints:
         open-ended bucket.
     """
     # Curves never rise, so this is the number of edges at which they are still above it.
-    return np.asarray(np.sum([logs > np.log(threshold) for logs in logs_at_edges], axis=0))
+    return np.asarray((logs_at_edges > np.log(threshold)).sum(axis=0))
 
 
 def bucket_names(edges: Sequence[float]) -> list[str]:

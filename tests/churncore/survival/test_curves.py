@@ -17,6 +17,14 @@ def test_a_constant_rate_gives_the_exponential_curve_everywhere(time):
     assert exponential(rates).survival(time) == pytest.approx(np.exp(-rates * time))
 
 
+@pytest.mark.parametrize("rates", [[], [0.01], [0, 0.001, 0.02]])
+def test_several_times_are_read_at_once(rates):
+    times, curves = [3.5, 30.5, 170], exponential(rates)
+    remaining = Remaining.after(curves, 40.0 * np.arange(len(rates)))
+    for some in (curves, remaining):
+        assert some.log_survival_at(times) == pytest.approx(-np.outer(times, rates))
+
+
 def test_a_constant_rate_has_no_memory_even_where_the_curve_underflows():
     remaining = Remaining.after(exponential([0.02] * 3), np.array([0, 25, 1e6]))
     assert remaining.churn(30) == pytest.approx(1 - np.exp(-0.6))
@@ -44,5 +52,5 @@ def test_lifetime_is_the_area_under_the_curve_from_now():
 def test_the_bucket_is_the_first_whose_edge_is_at_or_below_the_threshold():
     survival = np.array([[0.4, 0.3], [0.5, 0.2], [0.6, 0.5], [0.9, 0.51]])
     names = np.array(bucket_names([60, 120.5]))
-    found = names[bucket_index(list(np.log(survival.T)), 0.5)]
+    found = names[bucket_index(np.log(survival.T), 0.5)]
     assert found.tolist() == ["0-60", "0-60", "60-120.5", "120.5+"]
