@@ -82,9 +82,13 @@ def count_shapes(column: pa.Array) -> Shapes:
         known = _cached_shapes(tuple(distinct.to_pylist()))
     else:
         known = _shapes(distinct)
-    shapes = known[pc.index_in(coded.dictionary, distinct).to_numpy()][coded.indices.to_numpy()]
-    counts = {Shape(shape): int(n) for shape, n in enumerate(np.bincount(shapes, rows)) if n}
-    examples = {shape: text[int(np.argmax(shapes == shape))].as_py() for shape in counts}
+    shapes = known[pc.index_in(coded.dictionary, distinct).to_numpy()]
+    codes = coded.indices.to_numpy()
+    totals = np.bincount(shapes, np.bincount(codes, rows, len(shapes)))
+    counts = {Shape(shape): int(total) for shape, total in enumerate(totals) if total}
+    # Codes are given in order of appearance, so a shape's first code leads to its first cell.
+    firsts = {shape: np.argmax(codes == int(np.argmax(shapes == shape))) for shape in counts}
+    examples = {shape: text[int(row)].as_py() for shape, row in firsts.items()}
     return Shapes(Counter(counts), examples)
 
 

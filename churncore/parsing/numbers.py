@@ -62,7 +62,8 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
     text = as_text(column)
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
-            return _finite(pc.if_else(pc.cast(pc.binary_length(text), pa.bool_()), text, None))
+            filled = pc.cast(pc.binary_length(text), pa.bool_())
+            return _finite(pc.if_else(filled, text, None) if filled.false_count else text)
 
     valid = pc.match_substring_regex(text, number_pattern(decimal))
     missing = is_missing(text)

@@ -45,8 +45,17 @@ class Parsed:
 
 def as_text(column: pa.Array) -> pa.Array:
     """Convert a column of any type to trimmed text. A null becomes the empty string."""
-    text = pc.utf8_trim_whitespace(column if column.type == _BLANK.type else column.cast("string"))
+    text = column if column.type == _BLANK.type else column.cast("string")
+    text = text if _is_bare(text) else pc.utf8_trim_whitespace(text)
     return text.fill_null("") if text.null_count else text
+
+
+def _is_bare(text: pa.Array) -> bool:
+    """Whether text is all ASCII without a space, and is no slice of a longer array."""
+    _, offsets, data = text.buffers()
+    if not data or text.offset or np.frombuffer(offsets, np.int32)[len(text)] != data.size:
+        return False
+    return bool(np.frombuffer(data, np.int8).min() > ord(" "))  # Other bytes are negative.
 
 
 def is_missing(text: pa.Array) -> pa.Array:

@@ -108,33 +108,36 @@ class LeakageScreen:
             coded = self._sample.batch[feature.key]
             filled = np.asarray(pc.not_equal(coded.dictionary, ""))[coded.indices.to_numpy()]
             values, useless = None, _useless_category(groups, filled)
+        size = int(groups.max()) + 1
+        cells = (2 * self._event + self._half) * size + groups
+        stayed, left = np.bincount(cells, minlength=4 * size).reshape(2, 2, size)
         problems = [
-            self._picks_out(groups, self._event, "left"),
-            self._picks_out(groups, ~self._event, "stayed"),
+            self._picks_out(left, stayed, "left"),
+            self._picks_out(stayed, left, "stayed"),
             useless,
             *(self._follows(clock, values, groups) for clock in self._clocks),
         ]
         return max(filter(None, problems), key=lambda problem: problem.certain, default=None)
 
-    def _picks_out(self, groups: Ints, target: Bools, verb: str) -> FeatureProblem | None:
-        """Return a problem if some of a feature's values occur almost only in the `target` rows."""
-        if target.all() or not target.any():
+    def _picks_out(self, inside: Ints, outside: Ints, verb: str) -> FeatureProblem | None:
+        """Return a problem if some of a feature's values occur almost only with one outcome.
+
+        Args:
+            inside: The rows with that outcome, counted by half and by group, shape (2, groups).
+            outside: The same for the other rows.
+            verb: The outcome, as a key of `_PICKING_OUT`.
+        """
+        targets, others = int(inside.sum()), int(outside.sum())
+        if not (targets and others):
             return None
-        share, size = float(target.mean()), int(groups.max()) + 1
-        halves: list[tuple[np.ndarray, ...]] = []
-        for half in (self._half, ~self._half):
-            inside = np.bincount(groups[half & target], minlength=size)
-            outside = np.bincount(groups[half & ~target], minlength=size)
-            halves.append((~half, inside, outside))
+        share = targets / (targets + others)
         for least, allowed, certain in _PICKING_OUT[verb]:
-            picked = np.zeros(len(groups), bool)
-            for others, inside, outside in halves:
-                # Each class weighs the same, so a value must be pure even where leaving is rare.
-                pure = outside * max(share / (1 - share), 1) < max(2 * allowed, 0.04) * inside
-                picked[others] = pure[groups[others]]
-            found = picked[target].mean()
-            rate = picked[~target].sum() / min(target.sum(), (~target).sum())
-            by_chance = max((1 - found) ** (~target).sum(), share ** picked.sum())
+            # Each class weighs the same, so a value must be pure even where leaving is rare.
+            pure = outside * max(share / (1 - share), 1) < max(2 * allowed, 0.04) * inside
+            picked = pure[::-1]  # Each half is judged by the other's pure values.
+            hits, misses = inside[picked].sum(), outside[picked].sum()
+            found, rate = hits / targets, misses / min(targets, others)
+            by_chance = max((1 - found) ** others, share ** (hits + misses))
             if found > least and rate <= allowed and by_chance < _BY_CHANCE:
                 ending = "almost nobody else" if allowed <= _EXCEPTIONS else "few others"
                 who = f"{found:.0%} of those who {self._verbs[verb]}"

@@ -15,6 +15,7 @@ from churncore.events.snapshots import (
     SPEND_EVER,
     event_feature_names,
 )
+from churncore.execution.parallel import ordered_map
 from churncore.outcomes.observations import Observations
 from churncore.outcomes.schema import ID, Feature, Schema
 from churncore.splits.id_hashing import hash_ids
@@ -91,7 +92,8 @@ def _of_rows(
         return LeakageScreen(rows, rows.event, id_hashes, **options)
 
     of_spells = screen(sample.where(sample.closes_spell))
-    problems = {feature.name: of_spells.judge(feature) for feature in schema.features}
+    judged = zip(schema.features, ordered_map(of_spells.judge, schema.features), strict=True)
+    problems = {feature.name: problem for feature, problem in judged}
     if changing := [feature for feature in schema.features if _changes(sample, feature)]:
         # A dated value may follow tenure honestly. It leaks if it tells how its own row ends.
         of_episodes = screen(sample, clocks={})

@@ -3,8 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from churncore.arrays import Floats
 from churncore.artifacts.summary import Summary
 from churncore.errors import ChurncastError
+from churncore.execution.parallel import ordered_map
 from churncore.outcomes.observations import cell_reader
 from churncore.outcomes.schema import Schema
 from churncore.parsing.rejected_rows import RejectedRows
@@ -45,29 +47,43 @@ def refuse_unjoined_renewals(sample: Sample, schema: Schema, file: str) -> None:
         np.concatenate([reader.dates(name) for reader in readers])
         for name in (settings.start, settings.end)
     )
-    has_ended = end > start
-    names = [feature.name for feature in schema.features if has_ended.sum() >= _FEWEST]
-    for name in sorted(names, key=lambda name: not name_words(name).endswith("id")):
+    if (end > start).sum() < _FEWEST:
+        return
+    names = [feature.name for feature in schema.features]
+    names.sort(key=lambda name: not name_words(name).endswith("id"))
+
+    def renewed_under(name: str) -> float:
         cells = pa.concat_arrays([rows.cells[name].cast(pa.string()) for rows, _ in sample.pieces])
-        coded = as_text(cells).dictionary_encode()
-        if not len(start) / _ROWS_OF_A_CUSTOMER < len(coded.dictionary) < len(start):
-            continue
-        origin = coded.indices.to_numpy() * 1e6
-        starts, ends = origin + start, (origin + end)[has_ended]
-        # Rows also meet by chance: as often on any other day or, where all dates fall on the first
-        # of a month, under any other value.
-        shuffled = np.random.default_rng(0).permutation(origin[has_ended]) + end[has_ended]
-        met, *decoys = (
-            (np.isin(own, starts) | np.isin(own + 1, starts)).mean()
-            for own in (ends, ends + _DAYS_OF_A_DECOY, shuffled)
-        )
-        by_chance = max(decoys)
-        if met > max(_MANY_RENEWALS, 5 * by_chance):
+        return _renewed_share(as_text(cells).dictionary_encode(), start, end)
+
+    for name, met in zip(names, ordered_map(renewed_under, names), strict=True):
+        if met:
             raise ChurncastError(
                 f"{file}: about {met:.0%} of the ends are followed at once by a row with the same "
                 f"{name!r}, so they look like renewals or plan changes and not departures.\n"
                 f"Set data.id (in Python, id=) to the customer's column, probably {name!r}."
             )
+
+
+def _renewed_share(column: pa.DictionaryArray, start: Floats, end: Floats) -> float:
+    """Return the share of ends that a row with the same value follows at once, or 0 if few are."""
+    if not len(start) / _ROWS_OF_A_CUSTOMER < len(column.dictionary) < len(start):
+        return 0
+    origin, has_ended = column.indices.to_numpy() * 1e6, end > start
+    starts = np.append(np.sort(origin + start), np.nan)
+
+    def share_followed(ends: Floats) -> float:
+        ends = np.sort(ends)  # The search is far quicker in order.
+        return float((starts[starts.searchsorted(ends)] <= ends + 1).mean())
+
+    ends = (origin + end)[has_ended]
+    if (met := share_followed(ends)) <= _MANY_RENEWALS:
+        return 0
+    # Rows also meet by chance: as often on any other day or, where all dates fall on the first of a
+    # month, under any other value.
+    shuffled = np.random.default_rng(0).permutation(origin[has_ended]) + end[has_ended]
+    by_chance = max(share_followed(ends + _DAYS_OF_A_DECOY), share_followed(shuffled))
+    return met if met > 5 * by_chance else 0
 
 
 def refuse_extremes(summary: Summary, file: str) -> None:

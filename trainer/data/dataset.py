@@ -1,7 +1,8 @@
 """Loading a split as tensors. Rows are parsed and encoded once, however many epochs follow."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from trainer.data.outcome_sample import OUTCOME_KEYS, OutcomeSample
 from trainer.data.shuffle import Chunk, Tensors, shuffled
 from trainer.layers.feature_coding import FeatureCoding
 from trainer.loop.distributed import Cluster
+from trainer.tracing import traced
 
 _RECORDS_AT_ONCE = 2048
 _SIGNS_OF_DAMAGE = (
@@ -176,6 +178,23 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
     )
 
 
+@lru_cache(maxsize=1)
+def _parser(manifest_json: str) -> Callable[[tf.Tensor], Block]:
+    """Build the graph from serialized records to a `Block`. It is traced once for all splits."""
+    manifest = Manifest.model_validate_json(manifest_json)
+    coding, fields = FeatureCoding.of(manifest.fitted_features), feature_fields(manifest.table)
+    fields |= {ID: Field("string"), EVENT: Field("int64"), **cause_fields(manifest.table)}
+    fields = {key: OUTCOME_FIELDS[key] for key in OUTCOME_KEYS} | fields
+    fields[LABELS] = Field("float32", shape=(2 * len(manifest.intervals),))
+    wanted = parsing_spec(fields, tf.io.FixedLenFeature)
+
+    def parse(examples: tf.Tensor) -> Block:
+        return _packed(coding, tf.io.parse_example(examples, wanted), manifest.weights)
+
+    graph = traced(parse, tf.TensorSpec([None], tf.string))
+    return tf.autograph.experimental.do_not_convert(lambda examples: graph(examples))
+
+
 def from_records(folder: str, summary: Summary, split: SplitName, cluster: Cluster) -> Dataset:
     """Read this worker's share of one split from a folder of TFRecords.
 
@@ -184,14 +203,7 @@ def from_records(folder: str, summary: Summary, split: SplitName, cluster: Clust
         OSError: They cannot be read for another reason.
     """
     manifest, rows = summary.manifest(), summary.splits[split].rows
-    coding, fields = FeatureCoding.of(manifest.fitted_features), feature_fields(summary.table)
-    fields |= {ID: Field("string"), EVENT: Field("int64"), **cause_fields(summary.table)}
-    fields = {key: OUTCOME_FIELDS[key] for key in OUTCOME_KEYS} | fields
-    fields[LABELS] = Field("float32", shape=(2 * len(summary.intervals),))
-    wanted = parsing_spec(fields, tf.io.FixedLenFeature)
-    parse = tf.autograph.experimental.do_not_convert(
-        lambda examples: _packed(coding, tf.io.parse_example(examples, wanted), manifest.weights)
-    )
+    parse = _parser(manifest.model_dump_json())
 
     # With fewer files than workers, each reads all of them and keeps its share of the records.
     files = summary.paths(folder, split)
