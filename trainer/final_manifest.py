@@ -6,13 +6,11 @@ from math import ceil
 import numpy as np
 import tensorflow as tf
 
-from churncore.arrays import Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.calendar_time.counts import count_by_period
 from churncore.calendar_time.fitting import fit_calendar_level
 from churncore.calendar_time.level import CalendarLevel
 from churncore.config import Learning
-from churncore.execution.parallel import ordered_map
 from churncore.parsing.units import DAYS_IN, days_in
 from churncore.survival.curves import Curves
 from churncore.survival.cycle_search import find_cycle
@@ -20,10 +18,9 @@ from churncore.survival.recalibration import Recalibration, recalibration_for
 from trainer.data.dataset import unpacked
 from trainer.data.outcome_sample import OutcomeSample
 from trainer.loop.fit import Fit
-from trainer.models.curves import log_survival, rates, recalibrated
-from trainer.tracing import traced
+from trainer.models.curves import rates, recalibrated
 
-_MOST_ROWS, _ROWS_AT_ONCE = 32_768, 1024
+_MOST_ROWS = 32_768
 
 
 def with_training_results(
@@ -59,30 +56,17 @@ def with_training_results(
     return manifest.model_copy(update=added)
 
 
-def _log_survival(fit: Fit, numbers: Floats, codes: Ints) -> tf.Tensor:
-    """Predict log S before any recalibration, shape (intervals, rows)."""
-    blocks = (slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(numbers), _ROWS_AT_ONCE))
-
-    def score(numbers: tf.Tensor, codes: tf.Tensor) -> tf.Tensor:
-        return log_survival(fit.network.logits(numbers, codes))
-
-    specs = tf.TensorSpec([None, numbers.shape[1]]), tf.TensorSpec([None, codes.shape[1]], tf.int32)
-    function = traced(score, *specs).get_concrete_function()
-    results = ordered_map(
-        lambda b: function(tf.constant(numbers[b]), tf.constant(codes[b])), blocks
-    )
-    return tf.concat(list(results), axis=1)
-
-
 def _recalibration(fit: Fit) -> Recalibration | None:
     """Fit a recalibration on a sample of the validation split. Returns None if none is needed."""
     validation = fit.data[1].chunks[0]
     size = min(validation.rows, _MOST_ROWS)  # They are in a random order.
-    numbers, codes, labels, customers, _ = (tensor[:size] for tensor in validation.tensors())
+    numbers, codes, labels, customers, _ = (
+        tensor.numpy()[:size] for tensor in validation.tensors()
+    )
     return recalibration_for(
-        rates(_log_survival(fit, numbers, codes)).numpy().T.astype(float),
+        rates(fit.log_survival(numbers, codes)).numpy().T.astype(float),
         tf.concat(unpacked(labels), 0).numpy().T,
-        customers.numpy(),
+        customers,
     )
 
 
@@ -93,8 +77,8 @@ def _calendar_level(
     rows = sample.observations(manifest.weights)
     if not len(rows) or np.isnan(rows.censor_time).any():
         return None
-    logs = recalibrated(_log_survival(fit, sample.numbers, sample.codes), manifest.recalibration)
-    curves = Curves.on_grid(manifest.intervals, logs.numpy())
+    logs = recalibrated(fit.log_survival(sample.numbers, sample.codes), manifest.recalibration)
+    curves = Curves.on_grid(manifest.intervals, np.asarray(logs))
     counts = count_by_period(rows, sample.customers, curves, manifest.table.columns.unit)
     days = days_in(manifest.table.columns.unit)
     year = DAYS_IN["year"] / days if as_of and days else None

@@ -131,6 +131,11 @@ class Fit:
         with self._using_weights(self._kept):
             return self._steps.score(data)
 
+    def log_survival(self, numbers: Floats, codes: Ints) -> Floats:
+        """Predict log S before any recalibration, shape (intervals, rows)."""
+        blocks = self._steps.forward.blocks(numbers, codes)
+        return np.hstack([block.log_survival for block in blocks])
+
     def state(self) -> dict[str, np.ndarray]:
         """Return the weights, optimizer state and losses that `restore` needs, as named arrays."""
         optimizer = [variable.numpy() for variable in self._steps.optimizer_variables]

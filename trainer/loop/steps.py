@@ -18,6 +18,7 @@ from trainer.data.shuffle import LONGEST_RUN, Chunk, Tensors
 from trainer.defaults import Hyperparameters
 from trainer.layers.hazard_head import logit_of_rate
 from trainer.layers.layout import batch_first, batch_last
+from trainer.loop.forward import ForwardPass
 from trainer.models.curves import cause_shares, log_survival, rates
 from trainer.models.hazard import HazardModel
 from trainer.models.loss import cause_loss, hazard_loss
@@ -27,7 +28,7 @@ _ROWS_IN_A_CALL = 131_072
 _FEWEST_RUNS_IN_A_BATCH = 64
 _FEWEST_FOLDS = 8
 _MASKS = 8
-_MOST_UNSEEN_ROWS, _UNSEEN_ROWS_AT_ONCE = 32_768, 2048
+_MOST_UNSEEN_ROWS = 32_768
 
 
 # Keras's own `fit` takes over twice as long for an epoch of the same network, even with XLA and
@@ -47,6 +48,7 @@ class Steps:
 
     Attributes:
         held_rows: The number of rows that each member holds out, shape (members,).
+        forward: Predicts with the first network.
     """
 
     def __init__(
@@ -92,6 +94,7 @@ class Steps:
 
         self._optimizers = [keras.optimizers.Adam(hyperparameters.learning_rate) for _ in networks]
         self._replicas = list(map(self._replica, networks, self._optimizers, strict=True))
+        self.forward = ForwardPass(networks[0])
         self._score = traced(self._loop(self._loss, ()), compiled=True)
 
     @property
@@ -167,12 +170,10 @@ class Steps:
         members = customers % self._folds if data is self._data else np.zeros(size, int)
         rows = np.flatnonzero(members < network.members)
         logits, hazards = np.zeros((2, len(rows), network.intervals))
-        for first in range(0, len(rows), _UNSEEN_ROWS_AT_ONCE):
-            block = slice(first, first + _UNSEEN_ROWS_AT_ONCE)
-            picked = rows[block]
-            all_logits = network.logits(numbers[picked], codes[picked])
-            logits[block] = all_logits.numpy()[np.arange(len(picked)), members[picked]]
-            hazards[block] = tf.reduce_mean(tf.sigmoid(all_logits), axis=1).numpy()
+        for block in self.forward.blocks(numbers[rows], codes[rows]):
+            own = members[rows[block.rows]]
+            logits[block.rows] = block.logits[np.arange(len(own)), own]
+            hazards[block.rows] = block.mean_hazards
         labels = labels[rows].astype(float)
         return OutOfFold(logits, hazards, at_risk=np.abs(labels), stayed=(labels >= 0).all(axis=1))
 
