@@ -38,6 +38,8 @@ $(VENV)/.installed: .python-version setup.py serving/requirements.txt constraint
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing churncast and its dependencies. The first time takes a few minutes."
 	$(INSTALL) --editable .
+	@# An editable install compiles nothing, and many containers keep Python from caching bytecode.
+	$(BIN)/python -m compileall -q churncast churncore preprocessor serving trainer
 	@touch $@
 
 $(VENV)/.tools: $(VENV)/.installed tests/requirements.txt

@@ -11,6 +11,7 @@ from churncore.parsing.cell_shapes import count_shapes
 from churncore.parsing.dates import date_format_of, day_of, parse_dates
 from churncore.parsing.flags import parse_left
 from churncore.parsing.numbers import parse_numbers
+from churncore.parsing.text import as_text
 
 
 @pytest.mark.parametrize(
@@ -153,3 +154,11 @@ def test_the_first_day_above_twelve_may_come_late(read):
     text += "13/02/2024,01/03/2024\n"
     _, rows = read(text, subscriptions={"start": "a", "end": "b", "as_of": "2024-12-31"})
     assert (rows["duration"][0], rows["duration"][-1]) == (29, 17)
+
+
+@pytest.mark.parametrize("odd", ["", "a", " a", "a\t", "a b", "\xa0é", "\x7f", None])
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None), slice(2), slice(0)])
+def test_text_is_trimmed_as_python_trims_it(odd, rows):
+    cells = ["1.5", odd, "x"]
+    expected = [(cell or "").strip() for cell in cells[rows]]
+    assert as_text(pa.array(cells, pa.string())[rows]).to_pylist() == expected
