@@ -1,6 +1,6 @@
 """Loading a split as tensors. Rows are parsed and encoded once, however many epochs follow."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -179,7 +179,7 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
 
 
 @lru_cache(maxsize=1)
-def _parser(manifest_json: str) -> Callable[[tf.Tensor], Block]:
+def _parser(manifest_json: str) -> Any:
     """Build the graph from serialized records to a `Block`. It is traced once for all splits."""
     manifest = Manifest.model_validate_json(manifest_json)
     coding, fields = FeatureCoding.of(manifest.fitted_features), feature_fields(manifest.table)
