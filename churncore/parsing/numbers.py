@@ -63,7 +63,7 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
             filled = pc.cast(pc.binary_length(text), pa.bool_())
-            return _finite(pc.if_else(filled, text, None) if filled.false_count else text)
+            return _finite(text if pc.all(filled).as_py() else pc.if_else(filled, text, None))
 
     valid = pc.match_substring_regex(text, number_pattern(decimal))
     missing = is_missing(text)

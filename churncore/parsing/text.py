@@ -51,7 +51,9 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def _is_bare(text: pa.Array) -> bool:
-    """Whether text is all ASCII without a space, and is no slice of a longer array."""
+    """Whether text is all ASCII without a space, and fills one buffer of its own."""
+    if isinstance(text, pa.ChunkedArray):
+        return False
     _, offsets, data = text.buffers()
     if not data or text.offset or np.frombuffer(offsets, np.int32)[len(text)] != data.size:
         return False

@@ -161,4 +161,6 @@ def test_the_first_day_above_twelve_may_come_late(read):
 def test_text_is_trimmed_as_python_trims_it(odd, rows):
     cells = ["1.5", odd, "x"]
     expected = [(cell or "").strip() for cell in cells[rows]]
-    assert as_text(pa.array(cells, pa.string())[rows]).to_pylist() == expected
+    column = pa.array(cells, pa.string())
+    for form in (column, pa.chunked_array([column[:1], column[1:]])):
+        assert as_text(form[rows]).to_pylist() == expected
