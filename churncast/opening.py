@@ -65,7 +65,10 @@ def request_for(config: Config) -> Request:
 
 
 def request_after_training(config: Config) -> Request:
-    """Build `request_for` a source that may have been exported anew since the model's training."""
+    """Like `request_for`, but refuse a newer export if `as_of` is still the day of training.
+
+    The refusal comes when the source is opened, since only its dates show that it is newer.
+    """
     summary = read_result(Summary, storage.join(config.output, "data", SUMMARY))
     day = summary.as_of if summary and not summary.ends_in_hindsight else None
     is_from_training = day is not None and config.data.as_of == day

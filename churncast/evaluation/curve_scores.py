@@ -187,7 +187,7 @@ def _mean_curves(
     sampled, entry, duration = curves.take(picks), test.entry[picks], test.duration[picks]
     if entry.any():
         # Those who entered late are survivors, so the model is averaged over those at risk.
-        logs = [sampled.log_survival(time) for time in times]
+        logs = sampled.log_survival_at(times.tolist())
         risks = ((entry <= start) & (duration > start) for start in times[:-1])
         steps = (
             np.exp(b - a)[r].mean() if r.any() else 1

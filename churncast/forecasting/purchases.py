@@ -123,9 +123,7 @@ def _read(table: Input, predictor: Predictor, step: int) -> _Snapshots:
             rejected.usable & ((keys < _share_sampled(table)) | (found.censor_time == 0))
         )
         curves = curves_of(predictor, found)
-        return found, -np.transpose(
-            [curves.log_survival(days) for days in (step, *table.schema.windows)]
-        )
+        return found, -np.transpose(curves.log_survival_at([step, *table.schema.windows]))
 
     rows, hazards = zip(*over_rows(table, score, names), strict=True)
     return _Snapshots(concatenate(list(rows)), np.vstack(hazards))

@@ -46,18 +46,21 @@ class Parsed:
 def as_text(column: pa.Array) -> pa.Array:
     """Convert a column of any type to trimmed text. A null becomes the empty string."""
     text = column if column.type == _BLANK.type else column.cast("string")
-    text = text if _is_bare(text) else pc.utf8_trim_whitespace(text)
+    text = text if _needs_no_trimming(text) else pc.utf8_trim_whitespace(text)
     return text.fill_null("") if text.null_count else text
 
 
-def _is_bare(text: pa.Array) -> bool:
-    """Whether text is all ASCII without a space, and fills one buffer of its own."""
+def _needs_no_trimming(text: pa.Array) -> bool:
+    """Whether one scan of a column's bytes shows nothing to trim: all are ASCII, none a space.
+
+    It is false for a slice or a chunked column, whose bytes are not one whole buffer.
+    """
     if isinstance(text, pa.ChunkedArray):
         return False
     _, offsets, data = text.buffers()
     if not data or text.offset or np.frombuffer(offsets, np.int32)[len(text)] != data.size:
         return False
-    return bool(np.frombuffer(data, np.int8).min() > ord(" "))  # Other bytes are negative.
+    return bool(np.frombuffer(data, np.int8).min() > ord(" "))  # Non-ASCII is negative.
 
 
 def is_missing(text: pa.Array) -> pa.Array:

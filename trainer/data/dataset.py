@@ -180,7 +180,10 @@ def from_observations(pieces: Sequence[Observations], manifest: Manifest) -> Dat
 
 @lru_cache(maxsize=1)
 def _parser(manifest_json: str) -> Any:
-    """Build the graph from serialized records to a `Block`. It is traced once for all splits."""
+    """Build the graph from serialized records to a `Block`. It is traced once for all splits.
+
+    The manifest comes as JSON, since the cache needs a key that can be hashed.
+    """
     manifest = Manifest.model_validate_json(manifest_json)
     coding, fields = FeatureCoding.of(manifest.fitted_features), feature_fields(manifest.table)
     fields |= {ID: Field("string"), EVENT: Field("int64"), **cause_fields(manifest.table)}

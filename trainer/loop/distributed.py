@@ -49,7 +49,7 @@ class Cluster:
             return local
         # A worker with several devices has a replica on each, and each adds its share.
         share = tf.constant(local * self.size / self._strategy.num_replicas_in_sync)
-        # The strategy's `run` would start a thread for each, and sleep a second before joining it.
+        # `strategy.run` would do the same, but sleeps a second while it waits for its threads.
         replicas = self._strategy.experimental_distribute_values_from_function(lambda _: share)
         return np.asarray(self._strategy.reduce(tf.distribute.ReduceOp.SUM, replicas, axis=None))
 

@@ -1,4 +1,4 @@
-"""Predictions of a network in training, from one graph for all of their uses."""
+"""Predicting with a network before its export, to set its level of risk and recalibrate it."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -29,7 +29,7 @@ class BlockPrediction(NamedTuple):
 
 
 class ForwardPass:
-    """Runs a network with its current weights. Building the graph costs more than most runs do."""
+    """Runs a network with its current weights. Its graph is slow to build, so it is kept."""
 
     def __init__(self, network: HazardModel) -> None:
         self._network = network
