@@ -194,8 +194,7 @@ def _parser(manifest_json: str) -> Any:
     def parse(examples: tf.Tensor) -> Block:
         return _packed(coding, tf.io.parse_example(examples, wanted), manifest.weights)
 
-    graph = traced(parse, tf.TensorSpec([None], tf.string))
-    return tf.autograph.experimental.do_not_convert(lambda examples: graph(examples))
+    return traced(parse, tf.TensorSpec([None], tf.string)).get_concrete_function()
 
 
 def from_records(folder: str, summary: Summary, split: SplitName, cluster: Cluster) -> Dataset:
@@ -215,9 +214,8 @@ def from_records(folder: str, summary: Summary, split: SplitName, cluster: Clust
     def blocks(paths: list[str]) -> Iterator[Block]:
         records = tf.data.TFRecordDataset(tf.constant(paths, tf.string), buffer_size=1 << 18)
         records = records if by_file else records.shard(cluster.size, cluster.index)
-        parsed = records.batch(_RECORDS_AT_ONCE).prefetch(2).map(parse, num_parallel_calls=2)
         with progress(f"Reading {split} records", rows // cluster.size, "rows") as advance:
-            for block in parsed.as_numpy_iterator():
+            for block in ordered_map(parse, records.batch(_RECORDS_AT_ONCE)):
                 advance(len(block.hashes), "")
                 yield block
 
