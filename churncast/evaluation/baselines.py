@@ -1,20 +1,20 @@
 """The baselines that a model must beat: tenure or recency alone, and a logistic regression."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from churncast.evaluation.horizon_labels import Cohort, HorizonLabels
+from churncast.evaluation.linear_model import LinearEncoding, logistic_coefficients
 from churncast.evaluation.segments import codes_among
-from churncore.arrays import Bools, Floats
+from churncore.arrays import Bools, Floats, Ints
 from churncore.artifacts.manifest import Manifest
 from churncore.outcomes.observations import Observations
 from churncore.survival.kaplan_meier import StepCurve, kaplan_meier
 
 _MOST_VALUES, _MOST_EXAMPLES, _MOST_CELLS = 32, 50_000, 5_000_000
 _ROWS_FOR_THE_ENCODER = 20_000
-_L2 = 1 / 0.3  # Dividing the rows' weights by it sets the penalty in any scikit-learn release.
+_L2 = 1 / 0.3
 _LEAVERS_IN_A_BAND, _MOST_BANDS = 50, 30
 
 
@@ -59,12 +59,11 @@ class Baselines:
     """The baselines at each of a model's horizons, fitted on the training split."""
 
     def __init__(self, train: Observations, manifest: Manifest) -> None:
-        from sklearn.linear_model import LogisticRegression
-
         self._manifest, self.plain = manifest, KaplanMeierBaseline.of(train)
-        self._encoder = _fitted_encoder(train, manifest)
+        sample = train.take(np.arange(0, len(train), 1 + len(train) // _ROWS_FOR_THE_ENCODER))
+        self._encoding = LinearEncoding.of(*_numbers_and_codes(sample, manifest))
         self._longest = float(train.duration.max()) or 1.0
-        width = self._encoded(train.take(np.arange(1))).shape[1] + 2
+        width = self._encoding.width + 2
         cohort, most = Cohort.of(train, manifest.table), min(_MOST_EXAMPLES, _MOST_CELLS // width)
         self._weights = np.zeros((width, len(manifest.horizons)), np.float32)
         self._bands = dict.fromkeys(manifest.horizons, _ClockBands(np.zeros(0), np.zeros(1)))
@@ -79,9 +78,9 @@ class Baselines:
                     [self._of_tenure(examples), self._encoded(train.take(examples.rows))]
                 )
                 weight = examples.weight / examples.weight.mean()
-                linear = LogisticRegression(max_iter=500, tol=1e-3)
-                linear.fit(inputs, examples.churned, weight / _L2)
-                self._weights[:, index] = linear.coef_[0]
+                self._weights[:, index] = logistic_coefficients(
+                    inputs, examples.churned, weight, _L2
+                )
                 clock = start[examples.rows] + examples.tenure
                 self._bands[horizon] = _ClockBands.of(clock, examples.churned, weight)
 
@@ -115,10 +114,7 @@ class Baselines:
         return np.column_stack([3 * share, np.log1p(30 * share)])
 
     def _encoded(self, observations: Observations) -> Floats:
-        matrix = feature_matrix(observations, self._manifest)
-        return (
-            np.asarray(self._encoder.transform(matrix), np.float32) if matrix.shape[1] else matrix
-        )
+        return self._encoding.encoded(*_numbers_and_codes(observations, self._manifest))
 
 
 def clock_at(examples: HorizonLabels, baseline_inputs: Floats) -> Floats:
@@ -126,36 +122,16 @@ def clock_at(examples: HorizonLabels, baseline_inputs: Floats) -> Floats:
     return np.asarray(baseline_inputs[examples.rows, -1] + examples.tenure)
 
 
-def _fitted_encoder(train: Observations, manifest: Manifest) -> Any:
-    """Fit an encoder: numbers to clipped z-scores and missing flags, categories to one-hot."""
-    from sklearn.compose import make_column_transformer
-    from sklearn.impute import SimpleImputer
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, RobustScaler
-
-    # The central 95% of a normal variable spans 3.92 deviations, whatever its outliers do.
-    numbers = make_pipeline(
-        RobustScaler(quantile_range=(2.5, 97.5), unit_variance=True),
-        FunctionTransformer(np.clip, kw_args={"min": -3, "max": 3}),
-        SimpleImputer(strategy="constant", add_indicator=True, keep_empty_features=True),
-    )
-    categories = OneHotEncoder(handle_unknown="ignore", sparse_output=False, dtype=np.float32)
-    count, matrix = len(manifest.table.keys("number")), feature_matrix(train, manifest)
-    encoder = make_column_transformer(
-        (numbers, list(range(count))), (categories, list(range(count, matrix.shape[1])))
-    )
-    return (
-        encoder.fit(matrix[:: 1 + len(matrix) // _ROWS_FOR_THE_ENCODER])
-        if matrix.shape[1]
-        else None
-    )
-
-
 def feature_matrix(observations: Observations, manifest: Manifest) -> Floats:
     """The numeric features, and then each categorical one as a rank among its commonest values."""
+    return np.hstack(_numbers_and_codes(observations, manifest), dtype=np.float32)
+
+
+def _numbers_and_codes(observations: Observations, manifest: Manifest) -> tuple[Floats, Ints]:
     schema, values = manifest.table, manifest.statistics.categories
     codes = [
         codes_among(observations.batch[key], list(values[key])[:_MOST_VALUES])
         for key in schema.keys("category")
     ]
-    return np.column_stack([observations.numbers(schema.keys("number")), *codes]).astype(np.float32)
+    by_category = np.array(codes, np.int8).reshape(len(codes), len(observations))
+    return observations.numbers(schema.keys("number")), by_category.T
