@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from churncore.errors import ChurncastError, MissingExtraError, without_passwords
+from churncore.unused_imports import skip_unused_imports
 
 _SECONDS_BETWEEN_LINES, _OBJECTS_BETWEEN_COLLECTIONS = 10, 200_000
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -122,6 +123,8 @@ def command() -> Iterator[None]:
     atexit.register(gc.freeze)
     # After each matrix product, idle BLAS threads would spin on the cores that other work needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ["KERAS_BACKEND"] = "tensorflow"  # The user's other projects may use another.
+    skip_unused_imports()
     signals_received: list[int] = []
 
     def stop(number: int, _: object) -> None:

@@ -138,7 +138,9 @@ class RejectedRows:
         total = RejectionCounts()
         for code, rejection in enumerate(self._rejections):
             if len(where := np.flatnonzero(self._codes == code)):
-                value = shortened(self.rows.cells[rejection.column][where[0]].as_py())
+                # Python's own types cannot hold every cell, such as a time in nanoseconds.
+                cell = self.rows.cells[rejection.column][where[0]].cast(pa.string())
+                value = shortened(cell.as_py())
                 place = self.rows.place(where[0])
                 example = f"{place}, {rejection.column!r} is {value}. {rejection.cure}"
                 examples = {rejection.reason: example} if rejection.cure else {}

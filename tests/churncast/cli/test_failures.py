@@ -39,7 +39,7 @@ FORKS.set_forkserver_preload(
         "churncast.jobs",
         "serving.batch.pipeline",
         "churncast.report.churn",
-        "sklearn.linear_model",
+        "scipy.optimize",
     ]
 )
 PROGRAM = """
