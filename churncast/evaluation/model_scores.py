@@ -5,6 +5,7 @@ decision scores.
 """
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -180,11 +181,17 @@ def evaluate(
             decision,
         )
 
-    with progress("Judging", len(manifest.horizons), "horizons") as advance:
+    with (
+        progress("Judging", len(manifest.horizons), "horizons") as advance,
+        ThreadPoolExecutor(1) as meanwhile,
+    ):
+        curve_scores = meanwhile.submit(
+            score_curves, scored.cohort, curves.at_edges, train, manifest
+        )
         judged = zip(manifest.horizons, ordered_map(judge, manifest.horizons), strict=True)
         by_horizon = {f"{horizon:g}": scores for horizon, scores in judged if scores}
     return Metrics(
-        **dict(score_curves(scored.cohort, curves.at_edges, train, manifest)),
+        **dict(curve_scores.result()),
         model=manifest.identity,
         importance=importance,
         importance_by_topic=by_topic,

@@ -19,7 +19,6 @@ from churncore.parsing.dates import DATE_PATTERN
 from churncore.parsing.numbers import number_pattern
 from churncore.parsing.text import as_category, as_text, is_missing
 
-_DIGITS_TO_NINES = bytes.maketrans(b"012345678", b"999999999")
 _MOST_DISTINCT_CACHED = 100
 
 
@@ -154,8 +153,9 @@ def _with_nines(text: pa.Array) -> pa.Array:
     """Replace each digit with 9, except for a zero at the start of a cell."""
     _, offsets, data = text.buffers()
     original = np.frombuffer(data, np.uint8)
-    nines = np.frombuffer(bytearray(data).translate(_DIGITS_TO_NINES), np.uint8)
+    is_digit = (original >= ord("0")) & (original <= ord("9"))
+    nines = np.maximum(original, is_digit * np.uint8(ord("9")))
     firsts = np.frombuffer(offsets, np.int32)[text.offset :][: len(text)]
-    firsts = firsts[firsts < len(original)]
-    nines[firsts[original[firsts] == ord("0")]] = ord("0")
+    firsts = firsts[: firsts.searchsorted(len(original))]  # Empty cells may follow the last byte.
+    nines[firsts.compress(original.take(firsts) == ord("0"))] = ord("0")
     return pa.StringArray.from_buffers(len(text), offsets, pa.py_buffer(nines), offset=text.offset)

@@ -162,7 +162,11 @@ def negative_log_likelihoods(labels: Floats, log_survival: Floats) -> Floats:
     """
     survived, failed = np.split(labels, 2, axis=1)
     log_stay = np.minimum(np.diff(log_survival.astype(float), axis=1, prepend=0), -1e-12)
-    return np.asarray(-(survived * log_stay + failed * np.log(-np.expm1(log_stay))).sum(axis=1))
+    losses: Floats = -(survived * log_stay).sum(axis=1)
+    # A row has one failure at most, so the slow logarithms are taken only there.
+    rows, intervals = np.nonzero(failed)
+    log_leave = np.log(-np.expm1(np.broadcast_to(log_stay, failed.shape)[rows, intervals]))
+    return losses - np.bincount(rows, failed[rows, intervals] * log_leave, len(losses))
 
 
 def _rank_score(ranks: Ints, prefixes: Ints, queries: Ints) -> float:

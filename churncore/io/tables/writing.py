@@ -24,6 +24,7 @@ Writer = Callable[[pa.NativeFile, pa.Schema, Batches], None]
 # Ids such as -17, +4420 and @ann do not match: they are harmless, and escaping them would stop
 # them from joining to the source table.
 _FORMULA = r"^\s*(=|[-+@](?s:.*)[(|!])"
+_SIGNS_OF_A_FORMULA = b"=(|!"  # Every match has one, and they are far quicker to look for.
 
 
 def writer_for(path: str) -> Writer:
@@ -76,9 +77,10 @@ def _escape_formulas(column: pa.Array) -> pa.Array:
     """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     if column.type != pa.string():
         return column
-    formula = pc.match_substring_regex(column, _FORMULA)
-    if not formula.true_count:
+    characters = bytes(column.buffers()[2] or b"")
+    if not any(sign in characters for sign in _SIGNS_OF_A_FORMULA):
         return column
+    formula = pc.match_substring_regex(column, _FORMULA)
     return pc.if_else(formula, pc.utf8_replace_slice(column, 0, 0, "'"), column)
 
 
