@@ -16,10 +16,8 @@ from churncore.artifacts.manifest import (
 from churncore.artifacts.model_folder import read_saved_model, write_model
 from churncore.artifacts.onnx_network import (
     CAUSE_SHARES,
-    CODES,
     LOG_SURVIVAL,
     MEMBER_LOG_SURVIVAL,
-    NUMBERS,
     converted,
 )
 from churncore.artifacts.records import OUTCOME_FIELDS, feature_fields, parsing_spec
@@ -63,11 +61,7 @@ def to_onnx(network: HazardModel, manifest: Manifest) -> bytes:
         }
         return outputs if of_causes is None else outputs | {CAUSE_SHARES: cause_shares(of_causes)}
 
-    signature = (
-        tf.TensorSpec([None, len(network.coding.number_keys)], tf.float32, NUMBERS),
-        tf.TensorSpec([None, len(network.coding.category_keys)], tf.int32, CODES),
-    )
-    return converted(traced(score), signature, tf2onnx)
+    return converted(traced(score), network.coding.output_specs, tf2onnx)
 
 
 def to_saved_model(network: HazardModel, manifest: Manifest) -> dict[str, bytes]:

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from churncore.artifacts.feature_statistics import FittedFeatures
+from churncore.artifacts.onnx_network import CODES, NUMBERS
 from trainer.layers.category_lookup import CategoryLookup
 
 
@@ -45,6 +46,14 @@ class FeatureCoding(keras.layers.Layer):
         categories = features.statistics.categories
         vocabularies = {key: list(categories[key]) for key in features.keys("category")}
         return cls(features.keys("number"), vocabularies, **kwargs)
+
+    @property
+    def output_specs(self) -> tuple[tf.TensorSpec, tf.TensorSpec]:
+        """The two matrices' types and shapes, for tracing a function that takes them."""
+        return (
+            tf.TensorSpec([None, len(self.number_keys)], tf.float32, NUMBERS),
+            tf.TensorSpec([None, len(self.category_keys)], tf.int32, CODES),
+        )
 
     def call(self, features: Mapping[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         rows = tf.shape(next(iter(features.values())))[0]

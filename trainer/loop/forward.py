@@ -48,11 +48,8 @@ class ForwardPass:
     @cached_property
     def _graph(self) -> Any:
         def outputs(numbers: tf.Tensor, codes: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            logits = network.logits(numbers, codes)
+            logits = self._network.logits(numbers, codes)
             hazards = batch_first(tf.reduce_mean(tf.sigmoid(batch_last(logits)), axis=0))
             return logits, hazards, log_survival(logits)
 
-        network, coding = self._network, self._network.coding
-        numbers = tf.TensorSpec([None, len(coding.number_keys)], tf.float32)
-        codes = tf.TensorSpec([None, len(coding.category_keys)], tf.int32)
-        return traced(outputs, numbers, codes).get_concrete_function()
+        return traced(outputs, *self._network.coding.output_specs).get_concrete_function()

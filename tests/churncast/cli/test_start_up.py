@@ -1,9 +1,14 @@
 """A command loads only what it uses, and works whatever else is installed or set."""
 
+import runpy
+
+import keras
 import numpy as np
 import pyarrow as pa
+import pytest
 
-from churncast import simulation
+from churncast import ChurncastError, simulation
+from trainer.layers import layout
 
 LOADED_BY_A_COMMAND = """
 import sys
@@ -24,9 +29,10 @@ def test_optional_packages_wait_until_they_are_used(python, monkeypatch):
     assert result.stdout.split() == ["tensorflow", "3"], result.stderr
 
 
-def test_a_program_with_another_keras_backend_is_told_what_to_set(python, monkeypatch):
-    monkeypatch.setenv("KERAS_BACKEND", "jax")
-    assert "KERAS_BACKEND=tensorflow" in python("-c", "from churncast import fit").stderr
+def test_a_program_with_another_keras_backend_is_told_what_to_set(monkeypatch):
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    with pytest.raises(ChurncastError, match="KERAS_BACKEND=tensorflow"):
+        runpy.run_path(layout.__file__)
 
 
 def test_a_bad_row_with_nanoseconds_is_shown_without_pandas(python, save, tmp_path):
