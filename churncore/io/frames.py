@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from churncore.errors import ChurncastError
+from churncore.io.tables.pandas_periods import with_dates
 from churncore.io.tables.parts import MemoryPart
 
 _NAME = "the table"
@@ -34,6 +35,7 @@ def as_part(frame: Any) -> MemoryPart:
             f"Give a pandas, Polars or Arrow table, not a {type(frame).__name__}. "
             "For a file, use `churncast.run`."
         )
+    table = with_dates(table)
     return MemoryPart(_NAME, table.schema, table)
 
 

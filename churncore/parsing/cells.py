@@ -9,7 +9,7 @@ from churncore.arrays import Floats
 from churncore.config import DecimalMark
 from churncore.errors import ChurncastError
 from churncore.parsing.dates import parse_dates, without_placeholders
-from churncore.parsing.flags import parse_left
+from churncore.parsing.flags import parse_left, with_booleans
 from churncore.parsing.numbers import parse_numbers
 from churncore.parsing.rejected_rows import RejectedRows
 from churncore.parsing.units import DAYS_IN, days_in
@@ -50,6 +50,8 @@ class CellReader:
     def numbers(self, name: str, cure: str = MEND_THE_ROW) -> Floats:
         """Parse a column of numbers, with NaN where missing. `cure` is advice for a bad cell."""
         parsed = parse_numbers(self._cells[name], self._decimals.get(name, "."))
+        if np.count_nonzero(parsed.unreadable):
+            parsed = with_booleans(parsed, self._cells[name])
         self.rejected.add(parsed.unreadable, f"unreadable number in {name!r}", name, cure)
         return parsed.values
 

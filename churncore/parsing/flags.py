@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 
 from churncore.arrays import Bools
@@ -73,6 +74,16 @@ def is_set(column: pa.Array) -> Bools:
     return (
         parse_distinct(without_time(column), lambda text: text.casefold() not in unset).values > 0
     )
+
+
+def with_booleans(numbers: Parsed, column: pa.Array) -> Parsed:
+    """Read `true` and `false` as 1 and 0, among the cells of `column` that were no `numbers`.
+
+    SQLite stores a boolean as a number, and the same table as CSV has it as a word.
+    """
+    flags = parse_distinct(column, lambda text: {"true": 1, "false": 0}.get(text.casefold()))
+    values = np.where(numbers.unreadable, flags.values, numbers.values)
+    return Parsed(values, numbers.unreadable & flags.unreadable)
 
 
 def _in_every_spelling(words: Sequence[str]) -> Sequence[str]:

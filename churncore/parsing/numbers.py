@@ -58,7 +58,7 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
     if is_numeric(column.type) or pa.types.is_boolean(column.type):
         return _finite(column)
     if pa.types.is_duration(column.type):
-        return _finite(pc.divide(column, pa.scalar(86_400, pa.duration("s"))))
+        return _finite(in_days(column))
     text = as_text(column)
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
@@ -75,6 +75,11 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
     scale = pc.if_else(pc.match_substring(text, "%"), 100.0, 1.0)
     numbers = _finite(pc.divide(bare.cast(pa.float64()), scale))
     return Parsed(numbers.values, numbers.unreadable | ~_bools(pc.or_(valid, missing)))
+
+
+def in_days(spans: pa.Array) -> pa.Array:
+    """Convert a column of time spans to floats, in days."""
+    return pc.divide(spans, pa.scalar(86_400, pa.duration("s")))
 
 
 def _finite(column: pa.Array) -> Parsed:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from churncore.errors import ChurncastError
 from churncore.io import storage
+from churncore.io.tables.pandas_periods import schema_with_dates, with_dates
 from churncore.io.tables.parts import Part, Rows, as_rows, batch_rows
 
 _ROWS_IN_A_PART = 4_000_000
@@ -29,17 +30,14 @@ class RowGroups(Part):
 
     def _batches(self, columns: list[str]) -> Iterator[Rows]:
         with _opened(self.file, self.repetitive) as file:
-            yield from as_rows(
-                file.iter_batches(batch_rows(len(columns)), self.groups, columns),
-                self.file,
-                self.first_row,
-            )
+            batches = file.iter_batches(batch_rows(len(columns)), self.groups, columns)
+            yield from as_rows(map(with_dates, batches), self.file, self.first_row)
 
 
 def parquet_parts(path: str) -> list[Part]:
     """Split a Parquet file, at row group boundaries, into parts of a few million rows."""
     with _opened(path) as file:
-        schema = file.schema_arrow.remove_metadata()
+        schema = schema_with_dates(file.schema_arrow.remove_metadata())
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         repetitive = _repetitive(file.metadata.row_group(0)) if sizes else []
     firsts = np.cumsum([0, *sizes])

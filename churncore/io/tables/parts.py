@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from churncore.arrays import Ints
 from churncore.errors import ChurncastError, suggestion
 from churncore.parsing.ids import in_digits, is_fractional
+from churncore.parsing.numbers import in_days
 
 MAX_COLUMNS = 5_000
 LEFT_OUT = "left out"
@@ -206,18 +207,28 @@ def concatenate_cells(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     column_types = {}
     for name in names:
         types = {batch.schema.field(name).type for batch in batches}
+        if len(types) > 1 and all(map(pa.types.is_duration, types)):
+            types = {pa.duration("ns")}
         column_types[name] = types.pop() if len(types) == 1 else pa.string()
     schema = pa.schema(column_types.items())
     return pa.concat_batches([cast_cells(batch, schema) for batch in batches])
 
 
 def cast_cells(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """Cast a batch to `schema`. A float that becomes text is written in full, as ids need."""
+    """Cast a batch to `schema`. A column that becomes text is written as in `written_out`."""
     columns = [
-        in_digits(column) if kind == pa.string() and is_fractional(column.type) else column
+        written_out(column) if kind == pa.string() else column
         for column, kind in zip(batch.columns, schema.types, strict=True)
     ]
     return pa.record_batch(columns, schema.names).cast(schema)
+
+
+def written_out(column: pa.Array) -> pa.Array:
+    """Convert cells to text: a float in full, as ids need, and a time span as `1.5 days`."""
+    if pa.types.is_duration(column.type):
+        days = pc.round(in_days(column), 6)
+        return pc.binary_join_element_wise(in_digits(days), "days", " ")
+    return in_digits(column) if is_fractional(column.type) else column.cast(pa.string())
 
 
 def is_text(kind: pa.DataType) -> bool:
