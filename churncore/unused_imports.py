@@ -1,6 +1,6 @@
 """Keeping Keras, TensorFlow and Arrow from loading optional packages that a command never uses.
 
-Each of them imports such packages at once if they are installed, which takes about half of its
+Each of them imports such packages at once if they are installed, which can take half of its
 start-up. While it loads, they are made to look absent. They can be imported as usual afterwards.
 This is for commands alone, since a user's program may want Keras's plots or Arrow's pandas support.
 """

@@ -14,6 +14,7 @@ from churncore.parsing.text import MISSING_WORDS, Parsed, name_words, parse_dist
 
 YES = ("1", "1.0", "1,0", "true", "t", "yes", "y")
 NO = ("0", "0.0", "0,0", "false", "f", "no", "n")
+_BOOLEANS = {"true": 1, "false": 0}
 STAYING_NAMES = (
     r"^((is|was|still|right|currently) )*(censor(ed|ing)?|active|retained|current|alive|stayed"
     r"|survived|subscribed|ongoing|renewed|here|live|kept|stays?|staying|remain(s|ed|ing)?"
@@ -81,9 +82,11 @@ def with_booleans(numbers: Parsed, column: pa.Array) -> Parsed:
 
     SQLite stores a boolean as a number, and the same table as CSV has it as a word.
     """
-    flags = parse_distinct(column, lambda text: {"true": 1, "false": 0}.get(text.casefold()))
-    values = np.where(numbers.unreadable, flags.values, numbers.values)
-    return Parsed(values, numbers.unreadable & flags.unreadable)
+    rows = np.flatnonzero(numbers.unreadable)
+    flags = parse_distinct(column.take(rows), lambda text: _BOOLEANS.get(text.casefold()))
+    values, unreadable = numbers.values.copy(), numbers.unreadable.copy()
+    values[rows], unreadable[rows] = flags.values, flags.unreadable
+    return Parsed(values, unreadable)
 
 
 def _in_every_spelling(words: Sequence[str]) -> Sequence[str]:
