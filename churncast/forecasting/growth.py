@@ -8,6 +8,7 @@ import numpy as np
 
 from churncast.forecasting.history import History
 from churncore.arrays import Floats, ratio
+from churncore.execution.parallel import ordered_map
 
 _MONTHS, _FEWEST_MONTHS, _FEWEST_STAYERS = 24, 3, 20
 _ONE_OFF = 4  # standard deviations
@@ -55,9 +56,10 @@ class PastGrowth:
     def __init__(self, history: History, now: float, month: float, months_ago: int) -> None:
         self._months: list[_Month | None] = []
         later = history.revenue(now) * history.weight
-        for back in range(_MONTHS + months_ago if history.has_changes else 0):
-            time = now - (back + 1) * month
-            earlier = history.revenue(time) * history.weight
+        count = _MONTHS + months_ago if history.has_changes else 0
+        times = [now - (back + 1) * month for back in range(count)]
+        for time, revenue in zip(times, ordered_map(history.revenue, times), strict=True):
+            earlier = revenue * history.weight
             stayed = (history.start <= time) & (history.end > time + month)
             before, after, later = earlier[stayed], later[stayed], earlier
             moved = np.flatnonzero(before != after)

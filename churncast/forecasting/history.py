@@ -63,7 +63,7 @@ class History:
 
         In a pause or a short gap, those that covered its start stay in force.
         """
-        time = np.broadcast_to(time, len(self.keys))[self.spell_of_row]
+        time = time[self.spell_of_row] if isinstance(time, np.ndarray) else time
         begun = self.row_start <= time
         reach = np.maximum.reduceat(np.where(begun, self.row_end, -np.inf), self._first_rows)
         return np.asarray(

@@ -21,9 +21,10 @@ from churncast.forecasting.results import MonthlyForecast, MonthlyTotals, Projec
 from churncast.forecasting.scenarios import NO_PROOF, Campaign, staying_under
 from churncast.forecasting.values import Values, groups_of
 from churncast.opening import opened
-from churncore.arrays import Floats, ratio
+from churncore.arrays import Bools, Floats, ratio
 from churncore.config import Forecast, Scenario
 from churncore.config.request import Request
+from churncore.execution.parallel import ordered_map
 from churncore.feature_sources.inputs import Input, Source
 from churncore.outcomes.schema import Schema
 from churncore.survival.predictor import Predictor
@@ -144,11 +145,17 @@ def _projections(
     )
     assert level is not None
     uncertainty = Uncertainty(level.errors, manifest.events or np.inf, extrapolated[1:], growth)
-    by_segment: dict[str, dict[str, Projection]] = {}
     leaving = (1 - survivors.staying[-1]) * survivors.weight + 1e-9
-    for name, value, rows in groups_of(question.segments, customers.segments):
+
+    def of_segment(group: tuple[str, str, Bools]) -> tuple[str, str, Projection]:
+        name, value, rows = group
         own = replace(uncertainty, events=uncertainty.events * leaving[rows].sum() / leaving.sum())
-        by_segment.setdefault(name, {})[value] = project(survivors.take(rows), own)
+        return name, value, project(survivors.take(rows), own)
+
+    by_segment: dict[str, dict[str, Projection]] = {}
+    groups = groups_of(question.segments, customers.segments)
+    for name, value, projection in ordered_map(of_segment, groups):
+        by_segment.setdefault(name, {})[value] = projection
     return project(survivors, uncertainty), by_segment
 
 

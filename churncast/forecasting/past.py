@@ -1,6 +1,7 @@
 """The forecast's own record: how it would have done if it had been made months ago."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from churncast.forecasting.levels import level_outlook
 from churncast.forecasting.months import month_length
 from churncast.forecasting.projection import Survivors, Uncertainty, project
 from churncast.forecasting.results import MonthlyTotals, PastForecast
+from churncore.execution.parallel import ordered_map
 from churncore.feature_sources.inputs import Input
 from churncore.io.tables.parts import Rows
 from churncore.outcomes.observations import Observations, concatenate, text_ids
@@ -56,6 +58,7 @@ def past_forecasts(
     since_training = schema.time_between(manifest.calendar.as_of or as_of, as_of)
     # Whole months of 30 days fall on the dates of snapshots.
     month, rows = max(int(month_length(schema)), 1), sample.followed_to_the_end()
+    billed = cache(history.billed)  # The forecasts' months overlap.
     for months_ago in MONTHS_AGO:
         ago, times = months_ago * month, month * np.arange(months_ago + 1.0)
         then, tenure = timeline.followed_until - ago, rows.censor_time - ago
@@ -72,20 +75,21 @@ def past_forecasts(
         base, revenue = history.in_service(then) * history.weight, history.revenue(then)
         weight = active.weight * base.sum() / active.weight.sum()
         own = revenue[history.spells_of(customer_keys(active.batch[ID]), then)]
-        own *= (base @ history.billed(then)) / max(float(weight @ own), 1e-30)
+        own *= (base @ billed(then)) / max(float(weight @ own), 1e-30)
         uncertainty = Uncertainty(
             level.errors,
             (manifest.events or np.inf) * level.share_known,
             (tenure + times[1:, None] > longest_known(manifest)).mean(axis=1),
             growth.known(months_ago),
         )
-        left = [base * (history.end > then + time) for time in times]
-        earned = [one @ history.billed(then + time) for one, time in zip(left, times, strict=True)]
+        remained, earned = [], []
+        for time, amounts in zip(times, ordered_map(billed, then + times), strict=True):
+            still_there = base * (history.end > then + time)
+            remained.append(still_there.sum())
+            earned.append(still_there @ amounts)
         yield PastForecast(
             months_ago=months_ago,
             dates=[schema.date_before(timeline.now - then - time) or as_of for time in times],
             forecast=project(Survivors(staying, weight, own if has_revenue else None), uncertainty),
-            actual=MonthlyTotals(
-                customers=[one.sum() for one in left], revenue=earned if has_revenue else None
-            ),
+            actual=MonthlyTotals(customers=remained, revenue=earned if has_revenue else None),
         )

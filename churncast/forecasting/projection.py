@@ -10,7 +10,7 @@ import numpy as np
 
 from churncast.forecasting.growth import Growth
 from churncast.forecasting.results import Band, Projection
-from churncore.arrays import Bools, Floats, Ints, ratio
+from churncore.arrays import Bools, Floats, ratio
 
 _SAMPLE, _BAND = 400, (0.05, 0.95)
 # The log of a rate that rests on n departures is uncertain by 1 / sqrt(n). Today's customers are
@@ -29,10 +29,11 @@ class Survivors:
     revenue: Floats | None
     """For one of the row's customers."""
 
-    def take(self, rows: Ints | Bools) -> Survivors:
-        """Return some of the rows."""
+    def take(self, rows: Bools) -> Survivors:
+        """Return the rows in a mask."""
         revenue = None if self.revenue is None else self.revenue[rows]
-        return Survivors(self.staying[:, rows], self.weight[rows], revenue)
+        # Indexing would store the result by customer, and every sum runs along a month.
+        return Survivors(self.staying.compress(rows, axis=1), self.weight[rows], revenue)
 
     def total(self, each: Floats | float = 1) -> Floats:
         """Sum a figure over those who are expected to remain, for today and each month."""
