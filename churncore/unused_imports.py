@@ -45,5 +45,5 @@ def _with_hiding(load: Callable[[ModuleType], None]) -> Callable[[ModuleType], N
 
 
 def skip_unused_imports() -> None:
-    """From now on, load those libraries without the optional packages."""
+    """From now on, load Keras, TensorFlow and Arrow without their optional packages."""
     sys.meta_path.insert(0, _Finder())

@@ -1,6 +1,6 @@
 """The logistic regression that serves as a baseline, and the encoding of its inputs.
 
-Scikit-learn gives the same results, but takes longer to import than a small table takes to judge.
+Scikit-learn gives the same results, but importing it would add over a second to every evaluation.
 """
 
 from dataclasses import dataclass

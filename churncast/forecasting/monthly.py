@@ -150,7 +150,7 @@ def _projections(
     def of_segment(group: tuple[str, str, Bools]) -> tuple[str, str, Projection]:
         name, value, rows = group
         own = replace(uncertainty, events=uncertainty.events * leaving[rows].sum() / leaving.sum())
-        return name, value, project(survivors.take(rows), own)
+        return name, value, project(survivors.where(rows), own)
 
     by_segment: dict[str, dict[str, Projection]] = {}
     groups = groups_of(question.segments, customers.segments)

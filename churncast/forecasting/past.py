@@ -58,7 +58,7 @@ def past_forecasts(
     since_training = schema.time_between(manifest.calendar.as_of or as_of, as_of)
     # Whole months of 30 days fall on the dates of snapshots.
     month, rows = max(int(month_length(schema)), 1), sample.followed_to_the_end()
-    billed = cache(history.billed)  # The forecasts' months overlap.
+    billed = cache(history.billed)  # The three forecasts ask for many of the same dates.
     for months_ago in MONTHS_AGO:
         ago, times = months_ago * month, month * np.arange(months_ago + 1.0)
         then, tenure = timeline.followed_until - ago, rows.censor_time - ago

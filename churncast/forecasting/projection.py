@@ -29,10 +29,10 @@ class Survivors:
     revenue: Floats | None
     """For one of the row's customers."""
 
-    def take(self, rows: Bools) -> Survivors:
-        """Return the rows in a mask."""
+    def where(self, rows: Bools) -> Survivors:
+        """Return the rows where the mask `rows` is true."""
         revenue = None if self.revenue is None else self.revenue[rows]
-        # Indexing would store the result by customer, and every sum runs along a month.
+        # Unlike indexing, `compress` keeps each month contiguous in memory, so sums stay quick.
         return Survivors(self.staying.compress(rows, axis=1), self.weight[rows], revenue)
 
     def total(self, each: Floats | float = 1) -> Floats:

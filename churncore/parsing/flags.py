@@ -78,7 +78,7 @@ def is_set(column: pa.Array) -> Bools:
 
 
 def with_booleans(numbers: Parsed, column: pa.Array) -> Parsed:
-    """Read `true` and `false` as 1 and 0, among the cells of `column` that were no `numbers`.
+    """Update `numbers` with 1 for `true` and 0 for `false`, where `column` was unreadable.
 
     SQLite stores a boolean as a number, and the same table as CSV has it as a word.
     """

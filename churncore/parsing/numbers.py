@@ -58,7 +58,7 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
     if is_numeric(column.type) or pa.types.is_boolean(column.type):
         return _finite(column)
     if pa.types.is_duration(column.type):
-        return _finite(in_days(column))
+        return _finite(spans_as_days(column))
     text = as_text(column)
     if decimal == ".":
         with suppress(pa.ArrowInvalid):
@@ -77,7 +77,7 @@ def parse_numbers(column: pa.Array, decimal: DecimalMark) -> Parsed:
     return Parsed(numbers.values, numbers.unreadable | ~_bools(pc.or_(valid, missing)))
 
 
-def in_days(spans: pa.Array) -> pa.Array:
+def spans_as_days(spans: pa.Array) -> pa.Array:
     """Convert a column of time spans to floats, in days."""
     return pc.divide(spans, pa.scalar(86_400, pa.duration("s")))
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from churncore.arrays import Bools
 from churncore.errors import ChurncastError, shortened
-from churncore.io.tables.parts import LEFT_OUT, Rows, cast_cells, written_out
+from churncore.io.tables.parts import LEFT_OUT, Rows, cast_cells, cells_as_text
 
 LISTING_HEAD = ("set_aside_because", "found_at")
 """The columns that a listing of rejected rows starts with: the reason and the location."""
@@ -138,7 +138,7 @@ class RejectedRows:
         total = RejectionCounts()
         for code, rejection in enumerate(self._rejections):
             if len(where := np.flatnonzero(self._codes == code)):
-                cell = written_out(self.rows.cells[rejection.column].slice(where[0], 1))[0]
+                cell = cells_as_text(self.rows.cells[rejection.column].slice(where[0], 1))[0]
                 value = shortened(cell.as_py())
                 place = self.rows.place(where[0])
                 example = f"{place}, {rejection.column!r} is {value}. {rejection.cure}"

@@ -14,6 +14,7 @@ from churncore.arrays import Ints
 
 _EXTENSION = "pandas.period"
 # A frequency's suffix names the month on which its years end, or the day on which its weeks do.
+# A month's index is how many months before December it lies.
 _MONTHS = ("DEC", "NOV", "OCT", "SEP", "AUG", "JUL", "JUN", "MAY", "APR", "MAR", "FEB", "JAN")
 _WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
 # A, H, T, S, L, U and N are the names that pandas wrote before version 2.2.

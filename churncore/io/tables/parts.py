@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from churncore.arrays import Ints
 from churncore.errors import ChurncastError, suggestion
 from churncore.parsing.ids import in_digits, is_fractional
-from churncore.parsing.numbers import in_days
+from churncore.parsing.numbers import spans_as_days
 
 MAX_COLUMNS = 5_000
 LEFT_OUT = "left out"
@@ -215,18 +215,18 @@ def concatenate_cells(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 def cast_cells(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """Cast a batch to `schema`. A column that becomes text is written as in `written_out`."""
+    """Cast a batch to `schema`. A column that becomes text is written as in `cells_as_text`."""
     columns = [
-        written_out(column) if kind == pa.string() else column
+        cells_as_text(column) if kind == pa.string() else column
         for column, kind in zip(batch.columns, schema.types, strict=True)
     ]
     return pa.record_batch(columns, schema.names).cast(schema)
 
 
-def written_out(column: pa.Array) -> pa.Array:
+def cells_as_text(column: pa.Array) -> pa.Array:
     """Convert cells to text: a float in full, as ids need, and a time span as `1.5 days`."""
     if pa.types.is_duration(column.type):
-        days = pc.round(in_days(column), 6)
+        days = pc.round(spans_as_days(column), 6)
         return pc.binary_join_element_wise(in_digits(days), "days", " ")
     return in_digits(column) if is_fractional(column.type) else column.cast(pa.string())
 

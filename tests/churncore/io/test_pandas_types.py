@@ -6,7 +6,7 @@ import pytest
 
 from churncore.io.frames import as_part
 from churncore.io.tables.pandas_periods import with_dates
-from churncore.io.tables.parts import concatenate_cells, whole_table, written_out
+from churncore.io.tables.parts import cells_as_text, concatenate_cells, whole_table
 from churncore.io.tables.reading import open_source
 from churncore.parsing.cells import CellReader
 from churncore.parsing.rejected_rows import RejectedRows
@@ -56,9 +56,8 @@ def test_a_period_may_have_its_frequency_s_older_name(old, new):
     field = pa.field(
         "when", "int64", metadata={f"ARROW:extension:{k}": v for k, v in extension.items()}
     )
-    (start,) = with_dates(pa.table([[period.ordinal]], schema=pa.schema([field])))[
-        "when"
-    ].to_pylist()
+    table = pa.table([[period.ordinal]], schema=pa.schema([field]))
+    (start,) = with_dates(table)["when"].to_pylist()
     assert pd.Timestamp(start) == period.start_time
 
 
@@ -71,7 +70,7 @@ def test_a_command_reads_periods_too(python, tmp_path):
 
 def test_time_spans_are_shown_in_days_and_join_across_units():
     spans = pa.array(pd.to_timedelta(["-3 days", "36 hours", None]).as_unit("ns"))
-    assert written_out(spans).to_pylist() == ["-3 days", "1.5 days", None]
+    assert cells_as_text(spans).to_pylist() == ["-3 days", "1.5 days", None]
     batches = [pa.record_batch({"t": one}) for one in (spans, spans.cast(pa.duration("s")))]
     assert concatenate_cells(batches)["t"].to_pylist() == 2 * spans.to_pylist()
 
