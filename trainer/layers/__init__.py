@@ -6,6 +6,9 @@ Importing this package registers the layers, the hazard model and its loss with 
 
 from importlib import import_module
 
+import keras
+
+from churncore.errors import ChurncastError
 from trainer.layers.category_embedding import CategoryEmbedding
 from trainer.layers.category_encoding import CategoryEncoding
 from trainer.layers.category_lookup import CategoryLookup
@@ -29,6 +32,12 @@ __all__ = [
     "PeriodicReLU",
     "RenewalEffect",
 ]
+
+if keras.backend.backend() != "tensorflow":
+    raise ChurncastError(
+        f"Keras is set to use {keras.backend.backend()}, and churncast's network needs TensorFlow. "
+        "Set the environment variable KERAS_BACKEND=tensorflow before Keras is imported."
+    )
 
 # These import the layers above, so they come last.
 for _module in ("hazard", "loss"):

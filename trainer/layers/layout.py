@@ -11,14 +11,6 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
-from churncore.errors import ChurncastError
-
-if keras.backend.backend() != "tensorflow":
-    raise ChurncastError(
-        f"Keras is set to use {keras.backend.backend()}, and churncast's network needs TensorFlow. "
-        "Set the environment variable KERAS_BACKEND=tensorflow before Keras is imported."
-    )
-
 Shape = Sequence[int | None]
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from churncast import ChurncastError, simulation
-from trainer.layers import layout
+from trainer import layers
 
 LOADED_BY_A_COMMAND = """
 import sys
@@ -32,7 +32,7 @@ def test_optional_packages_wait_until_they_are_used(python, monkeypatch):
 def test_a_program_with_another_keras_backend_is_told_what_to_set(monkeypatch):
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
     with pytest.raises(ChurncastError, match="KERAS_BACKEND=tensorflow"):
-        runpy.run_path(layout.__file__)
+        runpy.run_path(layers.__file__)
 
 
 def test_a_bad_row_with_nanoseconds_is_shown_without_pandas(python, save, tmp_path):
