@@ -15,7 +15,8 @@ from churncore.io.databases.snapshots import one_snapshot
 from churncore.io.tables.reading import resolve_source
 from churncore.io.tables.writing import publish_table
 from preprocessor.profiling.scan import PreprocessingJob
-from preprocessor.transaction_log import read_log, window_table
+from preprocessor.training_log import read_log
+from preprocessor.transaction_log import window_table
 
 
 @dataclass(frozen=True)
